@@ -1,0 +1,1 @@
+"""Recover a noisy nonlinear network from its time series."""

@@ -1,0 +1,16 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of measured recordings."""
+    if not os.environ.get("SKHOCC_DATA"):
+        pytest.skip("SKHOCC_DATA is not set")
+    return Path(os.environ["SKHOCC_DATA"])
