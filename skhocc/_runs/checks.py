@@ -1,0 +1,126 @@
+"""Columns that cannot be nodes, and would give a wrong model without a word."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+
+from skhocc._runs.runs import Runs
+from skhocc._runs.table import row_slices
+
+PROBE_ROWS = 512
+MISSING_CODES = (-99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
+TIME_NAME = re.compile(r"t|(?i:(time|timestamp|age|date|year)s?([ _(\[].*)?)")
+
+
+def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False) -> None:
+    """Raise if a node is constant, duplicated, a clock, a counter or a label.
+
+    `may_be_linear` is for unwrapped phases, which grow like a clock.
+    """
+    rows = runs.spread_rows(PROBE_ROWS, after=1)
+    if len(rows) < 2:
+        raise ValueError(too_few_rows(runs, len(rows)))
+    here, following = runs.values[rows].astype(float), runs.values[rows + 1].astype(float)
+    _check_missing_codes(runs, here)
+    if runs.table.labels is not None:
+        _check_header(runs.names, here)
+        steps = None if runs.steps is None else runs.steps[rows]
+        for node in nodes:
+            _check_bookkeeping(runs, node, following[:, node] - here[:, node], steps, may_be_linear)
+    seen: dict[bytes, int] = {}
+    for node in nodes:
+        name, column = runs.names[node], here[:, node]
+        if np.all(np.isnan(column) | (column == column[0])) and _same(runs.values[:, node], column[0]):
+            raise ValueError(f"Column {name!r} is constant, so it has no dynamics. Drop it.")
+        twin = seen.setdefault(column.tobytes(), node)
+        if twin != node and _same(runs.values[:, node], runs.values[:, twin]):
+            raise ValueError(f"Column {name!r} duplicates column {runs.names[twin]!r}. Drop one of them.")
+
+
+def too_few_rows(runs: Runs, usable: int, reason: str = "a next sample") -> str:
+    n_rows = len(runs.table.values)
+    return (
+        f"Only {usable} of the rows (n_samples={n_rows}) have {reason} in the same run, and at least 2 are needed. "
+        f"The longest run has {np.max(runs.stops - runs.starts)} rows; NaN and jumps in time end a run."
+    )
+
+
+def _same(column: np.ndarray, other: np.ndarray | float) -> bool:
+    """Whether two columns agree wherever the first is present."""
+    others = np.broadcast_to(other, column.shape)
+    return all(
+        np.all((column[rows] == others[rows]) | np.isnan(column[rows]))
+        for rows in row_slices(column[:, None])
+    )
+
+
+def _check_missing_codes(runs: Runs, sample: np.ndarray) -> None:
+    if runs.table.lowest > max(MISSING_CODES):
+        return
+    lowest = np.min(
+        [np.fmin.reduce(runs.values[rows], initial=np.inf) for rows in row_slices(runs.values)], axis=0
+    )
+    for column in np.flatnonzero(np.isclose(lowest[:, None], MISSING_CODES, rtol=1e-7).any(axis=1)):
+        others = sample[sample[:, column] > lowest[column], column]
+        if len(others) and others.min() - lowest[column] > np.ptp(others):
+            raise ValueError(
+                f"Column {runs.names[column]!r} holds {lowest[column]:g}, far from its other values: a code for "
+                f"missing data. Read the file with na_values=[{lowest[column]:g}], or replace the code with NaN."
+            )
+
+
+def _check_header(names: list[str], sample: np.ndarray) -> None:
+    if all(re.fullmatch(r"-?\d+\.\d+(e[-+]?\d+)?", name, re.IGNORECASE) for name in names):
+        distance = np.abs(np.array(names, dtype=float) - np.nanmean(sample, axis=0))
+        if np.all(distance < 10 * np.nanstd(sample, axis=0)):
+            raise ValueError(
+                f"The column names, such as {names[0]!r}, look like the first row of data. "
+                "Read the file with header=None, or rename the columns."
+            )
+
+
+def _check_bookkeeping(
+    runs: Runs, node: int, change: np.ndarray, steps: np.ndarray | None, may_be_linear: bool
+) -> None:
+    name, change = runs.names[node], change if steps is None else np.stack([change, change / steps])
+    if re.fullmatch(r"Unnamed: \d+", name):
+        raise ValueError(
+            f"Column {name!r} had no header in the file: it is probably a saved index or row counter. "
+            "Read the file with index_col=0, or drop the column."
+        )
+    named_as_time = TIME_NAME.fullmatch(name) and _never_turns(np.atleast_2d(change)[0])
+    if named_as_time or (not may_be_linear and any(ticks(each) for each in np.atleast_2d(change))):
+        raise ValueError(
+            f"Column {name!r} advances like a clock or a row counter, so it is not a node. Make it the index "
+            f"(df.set_index({name!r})), drop it, or name it in inputs= if it drives the system."
+        )
+    if np.mean(change == 0) > 0.6 and _is_label(runs.values[:, node]):
+        raise ValueError(
+            f"Column {name!r} stays fixed and then moves on for good, like a label or a coarse clock. If it names "
+            f"trajectories, put it first in a MultiIndex (df.set_index([{name!r}, <time>])); otherwise drop it."
+        )
+
+
+def ticks(change: np.ndarray) -> bool:
+    """Whether nearly all changes are one and the same, but for rounding."""
+    step = np.partition(change, len(change) // 2)[len(change) // 2]
+    if step == 0 or len(change) < 5:
+        return False
+    if np.mean(np.abs(change - step) <= 1e-6 * abs(step)) > 0.8:
+        return True
+    is_bounded = len(change) >= 20 and np.all(np.abs(change - step) <= 0.51 * abs(step))
+    return bool(is_bounded and len(np.unique(np.round(change / step, 4))) <= 3)
+
+
+def _never_turns(change: np.ndarray) -> bool:
+    """Whether a column keeps one direction, but for restarts."""
+    step = np.median(change)
+    forward = change * step > 0
+    return bool(forward.mean() > 0.7 and np.all(forward | (change == 0) | (np.abs(change) > 2.5 * abs(step))))
+
+
+def _is_label(column: np.ndarray) -> bool:
+    column = column[~np.isnan(column)]
+    levels = column[np.append(True, column[1:] != column[:-1])]
+    return 1 < len(levels) == len(np.unique(levels)) and bool(np.all(levels == np.round(levels)))

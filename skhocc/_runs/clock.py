@@ -1,0 +1,149 @@
+"""Time stamps, as a sampling step, its unit, and the places where sampling breaks off."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from skhocc._runs.table import first_non_number
+
+EVEN_SPREAD = 0.02  # steps this close to each other are one step
+EVEN_JUMP = 1.5  # in even sampling, a longer step than this has skipped a sample
+UNEVEN_JUMP = 10.0  # in uneven sampling, a jump is this many median steps
+PERIOD_UNITS = {"Y": "year", "Q": "quarter", "M": "month", "W": "week", "D": "day", "B": "business day"}
+
+
+@dataclass(frozen=True)
+class Clock:
+    """How the rows were sampled."""
+
+    dt: float  # the step; the median one where steps are uneven
+    unit: str
+    breaks: np.ndarray  # rows that do not follow from the row before
+    steps: np.ndarray | None = None  # from each row to the next, where they are uneven
+
+    def with_step(self, dt: float) -> "Clock":
+        """The same sampling in the unit in which one step is `dt`."""
+        if np.isclose(dt, self.dt, rtol=1e-9, atol=0) and self.unit != "sample":
+            return replace(self, dt=dt)
+        steps = None if self.steps is None else self.steps * (dt / self.dt)
+        return Clock(dt, "time unit", self.breaks, steps)
+
+
+def read_clock(stamps: pd.Index, seams: np.ndarray) -> Clock:
+    """Read time stamps, none of them missing; `seams` are rows known to start a trajectory."""
+    if isinstance(stamps, pd.RangeIndex) and stamps.step > 0:
+        return Clock(float(stamps.step), _numeric_unit(stamps), seams)
+    steps, unit = _steps(stamps)
+    within = np.delete(steps, seams - 1) if len(seams) else steps
+    if len(within) == 0:
+        return Clock(1.0, unit, seams)
+    shortest = within.min()
+    if shortest > 0 and within.max() - shortest <= EVEN_SPREAD * shortest:
+        return Clock(float(within.mean()), unit, seams)
+    _check_order(within, stamps)
+    steps[seams - 1] = 0
+    return _clock_with_breaks(steps, unit, _resolution(stamps))
+
+
+def _numeric_unit(stamps: pd.Index) -> str:
+    if stamps.name is not None:
+        return f"unit of {stamps.name}"
+    return "sample" if stamps.dtype.kind in "iu" else "time unit"
+
+
+def _steps(stamps: pd.Index) -> tuple[np.ndarray, str]:
+    if isinstance(stamps, pd.CategoricalIndex) or stamps.dtype == object:
+        is_date = stamps.inferred_type in ("date", "datetime")
+        stamps = pd.to_datetime(stamps, utc=True) if is_date else pd.Index(list(stamps), name=stamps.name)
+    if isinstance(stamps, pd.PeriodIndex):
+        return np.diff(stamps.asi8).astype(float), PERIOD_UNITS.get(
+            stamps.freq.name.split("-")[0], stamps.freq.name
+        )
+    if isinstance(stamps, pd.DatetimeIndex) and (calendar := _calendar_steps(stamps.tz_localize(None))):
+        return calendar
+    if isinstance(stamps, pd.DatetimeIndex | pd.TimedeltaIndex):
+        return np.diff(stamps.values) / np.timedelta64(1, "s"), "second"
+    if stamps.dtype.kind not in "fiu":
+        raise ValueError(
+            f"The index{'' if stamps.name is None else f' {stamps.name!r}'} is read as time, but it holds text, "
+            f"such as {first_non_number(stamps)!r}. Parse dates with pandas.to_datetime (mind dayfirst=), read "
+            "decimal commas with decimal=',', or count samples instead with reset_index(drop=True)."
+        )
+    return np.diff(stamps.to_numpy(float if stamps.dtype.kind == "f" else np.int64)).astype(
+        float, copy=False
+    ), _numeric_unit(stamps)
+
+
+def _calendar_steps(dates: pd.DatetimeIndex) -> tuple[np.ndarray, str] | None:
+    """Steps in whole periods for daily or slower data, whose steps in seconds need not be equal."""
+    days = dates.values.astype("datetime64[D]")
+    if len(days) < 2 or (days[0] == days[1] and dates[0] != dates[1]):
+        return None
+    day, apart = dates.day, np.diff(days).astype(float)
+    if np.ptp(day) <= 3 and np.median(np.abs(apart)) >= 28:
+        months = np.diff(days.astype("datetime64[M]")).astype(float)
+        size, unit = {3: (3, "quarter")}.get(int(np.median(months)), (1, "month"))
+        return (months / 12, "year") if not np.any(months % 12) else (months / size, unit)
+    if np.ptp(dates.values - days) > np.timedelta64(0):
+        return None
+    if day.max() == 12 and np.all(dates.month == 1) and dates.year.nunique() > 1:
+        raise ValueError(
+            "Every date in the index falls on 1 to 12 January, so days and months were probably swapped. "
+            "Parse the dates with dayfirst=True or an explicit format."
+        )
+    if np.median(apart) == 1 and np.any(apart == 3) and np.is_busday(days).all():
+        return np.busday_count(days[:-1], days[1:]).astype(float), "business day"
+    return (apart / 7, "week") if not np.any(apart % 7) else (apart, "day")
+
+
+def _resolution(stamps: pd.Index) -> float:
+    """How far the floating-point type of the stamps can move a step."""
+    return 2 * float(np.spacing(np.abs(stamps.to_numpy()).max())) if stamps.dtype.kind == "f" else 0.0
+
+
+def _check_order(steps: np.ndarray, stamps: pd.Index) -> None:
+    rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
+    if len(steps) - rising - falling > 0.25 * len(steps):
+        raise ValueError(
+            "Time stamps repeat throughout. If the rows belong to several trajectories, name them in the first "
+            "level of a MultiIndex or with trajectory=. If the stamps are coarser than the sampling, drop them "
+            "with reset_index(drop=True) and give dt."
+        )
+    if falling > 3 * rising:
+        raise ValueError(
+            "Time runs backwards. If the rows are newest first, use df.sort_index(). If the index is an age, "
+            "which counts into the past, negate it first: df.set_axis(-df.index).sort_index()."
+        )
+    # Short replicates also step back often, but they revisit their times in the same steps.
+    if falling > max(1, 0.15 * len(steps)) and (
+        stamps.is_unique or len(np.unique(steps)) > len(steps) / (1 + falling) + 8
+    ):
+        raise ValueError(
+            f"The rows are shuffled: time steps back {falling} times in {len(steps) + 1} rows. Use "
+            "df.sort_index(), and split without shuffling (RunSplit, KFold or shuffle=False)."
+        )
+
+
+def _clock_with_breaks(steps: np.ndarray, unit: str, resolution: float) -> Clock:
+    rising = steps > 0
+    median = float(np.quantile(steps[rising], 0.5, method="lower"))
+    single = rising & (steps < EVEN_JUMP * median + resolution)
+    stranded = rising[1:] & rising[:-1] & ~single[1:] & ~single[:-1]  # rows between two jumps
+    if stranded.mean() <= 0.1 and _is_one_step(steps[single], np.count_nonzero(~single), resolution):
+        return Clock(float(steps[single].mean()), unit, np.flatnonzero(~single) + 1)
+    # A schedule that slows down has long steps side by side; a jump stands alone.
+    neighbours = np.minimum(np.append(steps[1:], np.inf), np.append(np.inf, steps[:-1]))
+    broken = ~rising | ((steps > UNEVEN_JUMP * median) & (steps > 3 * neighbours))
+    return Clock(median, unit, np.flatnonzero(broken) + 1, np.append(np.where(broken, median, steps), median))
+
+
+def _is_one_step(steps: np.ndarray, n_breaks: int, resolution: float) -> bool:
+    """Whether the steps are equal but for rounding of the stamps."""
+    step, spread = steps.mean(), np.ptp(steps)
+    if spread <= EVEN_SPREAD * step + resolution:
+        return True
+    is_decimal_place = abs(np.log10(spread) - round(np.log10(spread))) < 0.01
+    # Rounding errors cancel from one step to the next; real variation accumulates.
+    wander = np.ptp(np.cumsum(steps - step))
+    return bool(is_decimal_place and spread <= 0.51 * step and wander <= 2 * spread * np.sqrt(1 + n_breaks))

@@ -1,0 +1,144 @@
+"""From what a user passes to `fit`, to runs."""
+
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhocc._runs.clock import read_clock
+from skhocc._runs.runs import Runs
+from skhocc._runs.table import Table, read_table, row_slices
+
+
+def read_runs(
+    X: Any,
+    y: Table | None = None,
+    *,
+    dt: float | None = None,
+    time: Any = None,
+    trajectory: Any = None,
+    keep_missing: bool = False,
+) -> Runs:
+    """Cut `X` into runs at NaN, at jumps and restarts of time, and between trajectories.
+
+    `y` holds a velocity for each row; a NaN there says that the run has no next sample. With
+    `keep_missing`, NaN cells stay inside the runs, for a caller that models them.
+    """
+    if dt is not None and (isinstance(dt, bool) or not isinstance(dt, Real) or not 0 < float(dt) < np.inf):
+        raise ValueError(f"dt must be a positive number, the length of one sampling step; got {dt!r}.")
+    table = X if isinstance(X, Table) else read_table(X)
+    if y is not None and y.lengths != table.lengths:
+        raise ValueError(
+            f"X has {sum(table.lengths)} rows and y has {sum(y.lengths)}. They must match row for row, "
+            "as velocities(X) does."
+        )
+    stamps, labels = _stamps_and_labels(table, y, time, trajectory)
+    rows = _row_order(stamps, labels)
+    values, targets = table.values, None if y is None else y.values
+    if rows is not None:
+        _check_unstamped(table, stamps)
+        values, stamps = values[rows], stamps[rows]
+        targets = None if targets is None else targets[rows]
+        labels = None if labels is None else labels[rows]
+    seams = np.empty(0, np.intp) if labels is None else np.flatnonzero(np.diff(labels)) + 1
+    clock = read_clock(stamps, seams)
+    clock = clock if dt is None else clock.with_step(float(dt))
+
+    cuts = [np.array([0, len(values)]), clock.breaks]
+    missing = np.empty(0, np.intp)
+    if np.isnan(table.lowest) and not keep_missing:
+        missing = _rows_with_nan(values)
+        cuts += [missing, missing + 1]
+    if targets is not None:
+        cuts.append(_rows_with_nan(targets) + 1)
+    bounds = np.unique(np.concatenate(cuts))
+    is_run = ~np.isin(bounds[:-1], missing)
+    if not is_run.any():
+        raise ValueError(_no_rows_message(table))
+    starts, stops = bounds[:-1][is_run], bounds[1:][is_run]
+    return Runs(table, values, targets, starts, stops, clock.dt, clock.unit, clock.steps, stamps, rows)
+
+
+def _stamps_and_labels(
+    table: Table, y: Table | None, time: Any, trajectory: Any
+) -> tuple[pd.Index, np.ndarray | None]:
+    """Each row's time, and a code for its trajectory."""
+    others = [None] * len(table.lengths) if y is None else y.indexes
+    indexes = [_index(*each) for each in zip(table.indexes, others, table.lengths, strict=True)]
+    index = indexes[0].append(indexes[1:]) if table.is_list else indexes[0]
+    keys = [np.repeat(np.arange(len(indexes)), table.lengths)] if table.is_list else []
+    if isinstance(index, pd.MultiIndex):
+        keys += list(index.codes[:-1])
+        index = index.get_level_values(-1)
+    if trajectory is not None:
+        keys.append(pd.factorize(_per_row(trajectory, "trajectory", table))[0])
+    labels = None
+    for key in keys:
+        labels = pd.factorize(key if labels is None else labels * (int(key.max()) + 2) + key)[0]
+    if time is not None:
+        return _per_row(time, "time", table), labels
+    if trajectory is not None and isinstance(index, pd.RangeIndex) and index.name is None:
+        # Row numbers are no clock for trajectories that take turns.
+        return pd.Index(pd.Series(labels).groupby(labels).cumcount().to_numpy()), labels
+    return index, labels
+
+
+def _index(own: pd.Index | None, of_y: pd.Index | None, n_rows: int) -> pd.Index:
+    """The index of X, or that of y where a Pipeline step has dropped it."""
+    counter = pd.RangeIndex(n_rows)
+    if of_y is None or of_y is own:
+        return counter if own is None else own
+    if own is None or (own.name is None and own.equals(counter)):
+        return of_y
+    if not (own.equals(of_y) or of_y.equals(counter)):
+        raise ValueError("X and y have different indexes. Build y from the same rows, with velocities(X).")
+    return own
+
+
+def _per_row(argument: Any, name: str, table: Table) -> pd.Index:
+    if table.is_list and isinstance(argument, list | tuple) and np.ndim(argument[0]) == 1:
+        argument = pd.Index(argument[0]).append([pd.Index(part) for part in argument[1:]])
+    if np.ndim(argument) != 1 or len(argument) != len(table.values):
+        raise ValueError(
+            f"{name}= needs one entry for each of the {len(table.values)} rows of X. To use a frame's column, "
+            "move it to the index with set_index; a sampling step is given as dt."
+        )
+    return pd.Index(argument)
+
+
+def _row_order(stamps: pd.Index, labels: np.ndarray | None) -> np.ndarray | None:
+    """The rows that have a time, trajectory by trajectory; None if that is all of them, as they stand."""
+    interleaved = labels is not None and np.any(np.diff(labels) < 0)
+    if not (interleaved or stamps.hasnans):
+        return None
+    rows = np.flatnonzero(stamps.notna())
+    return rows if labels is None else rows[np.argsort(labels[rows], kind="stable")]
+
+
+def _check_unstamped(table: Table, stamps: pd.Index) -> None:
+    """Empty rows have no time and are passed over; data without a time is a parsing accident."""
+    unstamped = np.flatnonzero(stamps.isna())
+    filled = unstamped[~np.isnan(table.values[unstamped]).all(axis=1)]
+    if len(filled):
+        raise ValueError(
+            f"Time is missing in {len(filled)} rows that hold data, first at row {filled[0]}. Check how the "
+            "index was parsed, or drop those rows: df[df.index.notna()]."
+        )
+
+
+def _rows_with_nan(values: np.ndarray) -> np.ndarray:
+    found = [
+        np.flatnonzero(np.isnan(values[rows].ravel())) // values.shape[1] + rows.start
+        for rows in row_slices(values)
+        if np.isnan(values[rows].min())
+    ]
+    return np.unique(np.concatenate([np.empty(0, np.intp), *found]))
+
+
+def _no_rows_message(table: Table) -> str:
+    share = np.isnan(table.values).mean(axis=0)
+    worst = int(np.argmax(share))
+    if share[worst] == 1:
+        return f"Column {table.names[worst]!r} is empty (all NaN). Drop it: df.dropna(axis=1, how='all')."
+    return f"Every row holds a NaN; column {table.names[worst]!r} is missing in {share[worst]:.0%} of them."

@@ -1,0 +1,122 @@
+"""Unbroken stretches of rows, and windows on them."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from skhocc._runs.table import Table
+
+
+@dataclass(frozen=True)
+class Window:
+    """Equally long pieces of a recording in float64, each with a margin of rows on both sides.
+
+    Arrays are `(columns, pieces, before + length + after)`. They are finite everywhere, and rows whose
+    margins leave their run are marked in `usable`, so all that is computed on them can be weighted out.
+    """
+
+    values: np.ndarray
+    targets: np.ndarray | None
+    steps: np.ndarray | None  # (pieces, width), where sampling is uneven
+    usable: np.ndarray | None  # (pieces, length); None if all rows are
+    before: int
+    length: int
+
+    def at(self, array: np.ndarray, offset: int = 0) -> np.ndarray:
+        """The entries of `array` that lie `offset` rows after each row."""
+        return array[..., self.before + offset : self.before + offset + self.length]
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Validated rows in time order. Run `r` is `values[starts[r]:stops[r]]`, and nothing may cross its ends."""
+
+    table: Table
+    values: np.ndarray
+    targets: np.ndarray | None  # a given y, row for row
+    starts: np.ndarray
+    stops: np.ndarray
+    dt: float
+    unit: str
+    steps: np.ndarray | None  # from each row to the next, where sampling is uneven
+    stamps: pd.Index  # each row's time, as the user gave it
+    rows: np.ndarray | None  # each row's position in the table, where they differ
+
+    @property
+    def names(self) -> list[str]:
+        return self.table.names
+
+    def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
+        """For each run, the first row that has these margins inside it, and one past the last."""
+        first, stop = self.starts + before, self.stops - after
+        if self.targets is not None and after == 0:
+            stop = stop - np.isnan(self.targets[self.stops - 1]).any(axis=1)
+        return first, np.maximum(first, stop)
+
+    def count(self, before: int, after: int) -> int:
+        """The number of rows that have these margins."""
+        first, stop = self.spans(before, after)
+        return int(np.sum(stop - first))
+
+    def spread_rows(self, most: int, before: int = 0, after: int = 0) -> np.ndarray:
+        """Up to `most` rows with these margins, from all over the recording."""
+        first, stop = self.spans(before, after)
+        ends = np.cumsum(stop - first)
+        total = int(ends[-1])
+        ranks = np.arange(min(most, total))
+        if total > most:
+            # An irrational offset within each stride keeps a periodic signal from being aliased.
+            ranks = ((ranks + ranks**2 * 0.6180339887498949 % 1) * (total / most)).astype(np.intp)
+        run = np.searchsorted(ends, ranks, side="right")
+        return stop[run] - (ends[run] - ranks)
+
+    def window(self, starts: np.ndarray, length: int, before: int, after: int) -> Window:
+        """Pieces of `length` rows from each of `starts`, which may reach past the recording."""
+        first, stop = self.spans(before, after)
+
+        def holds(begin: np.ndarray, end: np.ndarray) -> np.ndarray:
+            run = np.searchsorted(self.starts, begin, side="right") - 1
+            return (begin >= first[run]) & (end <= stop[run])
+
+        usable = None
+        if not holds(starts, starts + length).all():
+            own = starts[:, None] + np.arange(length)
+            usable = holds(own, own + 1)
+        values = _pieces(self.values, starts - before, before + length + after)
+        targets = steps = None
+        if usable is not None and np.isnan(self.table.lowest):
+            values = np.where(np.isnan(values), self._filler, values)
+        if self.targets is not None:
+            targets = _pieces(self.targets, starts - before, before + length + after)
+            targets = np.where(np.isnan(targets), 0.0, targets)
+        if self.steps is not None:
+            steps = _pieces(self.steps[:, None], starts - before, before + length + after)[0]
+        return Window(values, targets, steps, usable, before, length)
+
+    def like(self, values: np.ndarray, columns: Any) -> Any:
+        """Results for each row, in the caller's order and container."""
+        if self.rows is not None:
+            restored = np.full((len(self.table.values), *values.shape[1:]), np.nan)
+            restored[self.rows] = values
+            values = restored
+        return self.table.like(values, columns)
+
+    @cached_property
+    def _filler(self) -> np.ndarray:
+        """A real row to stand in for missing cells: any basis can be evaluated on it."""
+        return self.values[self.starts[0], :, None, None].astype(float)
+
+
+def _pieces(array: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
+    if width < 256:
+        rows = np.clip(starts[:, None] + np.arange(width), 0, len(array) - 1)
+        return np.ascontiguousarray(array[rows].transpose(2, 0, 1), dtype=float)
+    pieces = np.empty((array.shape[1], len(starts), width))
+    for piece, start in enumerate(starts):
+        inside = start >= 0 and start + width <= len(array)
+        rows = slice(start, start + width) if inside else np.clip(start + np.arange(width), 0, len(array) - 1)
+        pieces[:, piece] = array[rows].T
+    return pieces

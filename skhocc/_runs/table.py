@@ -1,0 +1,172 @@
+"""Arrays, frames and lists of either, as one table of numbers."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, validate_data
+
+SCAN_CELLS = 1 << 20
+
+
+@dataclass(frozen=True)
+class Table:
+    """Numbers by row and column, and what is needed to hand results back in the caller's form.
+
+    `values` may be the caller's own memory (a memory map, or float32), so it is never written to.
+    """
+
+    values: np.ndarray
+    labels: pd.Index | None  # a frame's columns
+    indexes: list[pd.Index | None]  # one for each member of a list, else one in all
+    lengths: list[int]
+    is_list: bool
+    lowest: float  # NaN if any cell is
+
+    @property
+    def names(self) -> list[str]:
+        if self.labels is None or all(isinstance(label, Integral) for label in self.labels):
+            return [
+                f"x{label}" for label in (range(self.values.shape[1]) if self.labels is None else self.labels)
+            ]
+        return [str(label) for label in self.labels]
+
+    def like(self, values: np.ndarray, columns: Sequence[Hashable] | pd.Index) -> Any:
+        """Row-wise results as a frame, an array or a list, whichever was read."""
+        parts = [
+            part if index is None else pd.DataFrame(part, index, columns, copy=False)
+            for part, index in zip(np.split(values, np.cumsum(self.lengths)[:-1]), self.indexes, strict=True)
+        ]
+        return parts if self.is_list else parts[0]
+
+    def register(self, estimator: BaseEstimator) -> None:
+        """Record `n_features_in_` and `feature_names_in_`; a fit calls it last, once nothing can fail."""
+        validate_data(estimator, self._header(), skip_check_array=True)
+
+    def check_columns(self, estimator: BaseEstimator) -> None:
+        """Raise unless the columns are those that `estimator` was fitted on."""
+        validate_data(estimator, self._header(), skip_check_array=True, reset=False)
+
+    def _header(self) -> Any:
+        return self.values[:1] if self.labels is None else pd.DataFrame(self.values[:1], columns=self.labels)
+
+
+def read_table(X: Any, name: str = "X") -> Table:
+    """Read an array, a frame, a series, or a list of trajectories. NaN passes; infinities do not."""
+    is_list = isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_trajectory, X))
+    parts = [part.to_frame() if isinstance(part, pd.Series) else part for part in (X if is_list else [X])]
+    labels = pd.Index(parts[0].columns) if hasattr(parts[0], "columns") else None
+    parts = [parts[0], *(_matching(part, parts[0]) for part in parts[1:])]
+    arrays = [_numbers(part, name) for part in parts]
+    values = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
+    indexes = [part.index if isinstance(part, pd.DataFrame) else None for part in parts]
+    table = Table(values, labels, indexes, [len(array) for array in arrays], is_list, float(values.min()))
+    if not (np.isfinite(table.lowest) and np.isfinite(values.max())):
+        _refuse_infinities(table, name)
+    return table
+
+
+def column_positions(selection: Any, names: Sequence[str], parameter: str) -> list[int]:
+    """The positions of columns that the user chose by name or by position."""
+    positions = []
+    for item in [selection] if isinstance(selection, str | Integral) else selection:
+        if (
+            isinstance(item, Integral)
+            and not isinstance(item, bool)
+            and -len(names) <= int(item) < len(names)
+        ):
+            positions.append(int(item) % len(names))
+        elif isinstance(item, str) and item in names:
+            positions.append(list(names).index(item))
+        else:
+            raise ValueError(f"{parameter} names {item!r}, which is not among the columns: {listing(names)}.")
+    return list(dict.fromkeys(positions))
+
+
+def listing(names: Sequence[str], most: int = 8) -> str:
+    """Names for a message, cut short where there are many."""
+    rest = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(str(name)) for name in names[:most]) + rest
+
+
+def row_slices(values: np.ndarray, cells: int = SCAN_CELLS) -> list[slice]:
+    """Slices that cover the rows, so that a scan needs bounded memory."""
+    step = max(1, cells // values.shape[1])
+    return [slice(start, start + step) for start in range(0, len(values), step)]
+
+
+def _is_trajectory(item: Any) -> bool:
+    return isinstance(item, pd.Series) or getattr(item, "ndim", None) == 2
+
+
+def _matching(part: Any, first: Any) -> Any:
+    frames = isinstance(part, pd.DataFrame), isinstance(first, pd.DataFrame)
+    if frames[0] != frames[1] or part.shape[1] != first.shape[1] or (all(frames) and {*part} != {*first}):
+        raise ValueError(
+            "The trajectories in a list must be all frames or all arrays, with the same columns."
+        )
+    return part[first.columns] if all(frames) and not part.columns.equals(first.columns) else part
+
+
+def _numbers(X: Any, name: str) -> np.ndarray:
+    if isinstance(X, pd.DataFrame):
+        dtypes = set(X.dtypes)
+        _check_frame(X, all(dtype.kind in "fiub" for dtype in dtypes))
+        if len(dtypes) == 1 and dtypes < {np.dtype("float32"), np.dtype("float64")}:
+            X = X.to_numpy()
+        elif not any(dtype.kind == "c" for dtype in dtypes):
+            X = X.astype("Float64").to_numpy(float, na_value=np.nan) if np.dtype("O") in dtypes else X
+    elif np.ma.isMaskedArray(X):
+        X = X.astype(float).filled(np.nan)
+    return check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, input_name=name)
+
+
+def _check_frame(frame: pd.DataFrame, is_numeric: bool) -> None:
+    if frame.columns.has_duplicates:
+        repeated = frame.columns[frame.columns.duplicated()][0]
+        raise ValueError(f"Several columns are named {repeated!r}. Rename or drop all but one.")
+    for separator in ";\t":
+        if frame.shape[1] == 1 and separator in str(frame.columns[0]):
+            raise ValueError(
+                f"The only column is named {frame.columns[0]!r}, so the file was not split at its separator. "
+                f"Read it with sep={separator!r}, and with decimal=',' if it has decimal commas."
+            )
+    if not is_numeric:
+        for label, column in frame.items():
+            _check_column(label, column.dropna())
+
+
+def _check_column(label: Hashable, column: pd.Series) -> None:
+    kind = pd.api.types.infer_dtype(column)
+    if kind.startswith(("date", "time", "period")):
+        raise ValueError(f"Column {label!r} holds times. Make it the index: df.set_index({label!r}).")
+    if kind in ("string", "categorical", "bytes") or kind.startswith("mixed"):
+        text = column[[isinstance(cell, str | bytes) for cell in column]]
+        if len(text):
+            raise ValueError(
+                f"Column {label!r} holds text, such as {first_non_number(text)!r}. If these are numbers, read "
+                "the file with the right decimal=, thousands= or na_values=. If they are dates, parse them "
+                "with pandas.to_datetime and make them the index. If they label trajectories, make them the "
+                "first level of a MultiIndex, with time last. Otherwise drop the column."
+            )
+
+
+def first_non_number(text: Any) -> Any:
+    """The entry that best shows why pandas left a column as text."""
+    entries = np.asarray(text, dtype=object)
+    return entries[np.argmax(pd.isna(pd.to_numeric(entries, errors="coerce")) & pd.notna(entries))]
+
+
+def _refuse_infinities(table: Table, name: str) -> None:
+    for rows in row_slices(table.values):
+        infinite = np.isinf(table.values[rows])
+        if infinite.any():
+            row, column = np.argwhere(infinite)[0]
+            raise ValueError(
+                f"Column {table.names[column]!r} of {name} holds an infinity at row {rows.start + row}. "
+                "Replace it with NaN if the value is missing (the logarithm of zero is a common cause)."
+            )
