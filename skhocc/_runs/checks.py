@@ -41,8 +41,9 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
 def too_few_rows(runs: Runs, usable: int, reason: str = "a next sample") -> str:
     n_rows = len(runs.table.values)
     return (
-        f"Only {usable} of the rows (n_samples={n_rows}) have {reason} in the same run, and at least 2 are needed. "
-        f"The longest run has {np.max(runs.stops - runs.starts)} rows; NaN and jumps in time end a run."
+        f"Only {usable} of the rows (n_samples={n_rows}) have {reason} in the same run, and at least 2 are "
+        f"needed. The longest run has {np.max(runs.stops - runs.starts)} rows; NaN and jumps in time end a "
+        "run."
     )
 
 
@@ -65,8 +66,9 @@ def _check_missing_codes(runs: Runs, sample: np.ndarray) -> None:
         others = sample[sample[:, column] > lowest[column], column]
         if len(others) and others.min() - lowest[column] > np.ptp(others):
             raise ValueError(
-                f"Column {runs.names[column]!r} holds {lowest[column]:g}, far from its other values: a code for "
-                f"missing data. Read the file with na_values=[{lowest[column]:g}], or replace the code with NaN."
+                f"Column {runs.names[column]!r} holds {lowest[column]:g}, far from its other values: a code "
+                f"for missing data. Read the file with na_values=[{lowest[column]:g}], or replace the code "
+                "with NaN."
             )
 
 
@@ -97,8 +99,9 @@ def _check_bookkeeping(
         )
     if np.mean(change == 0) > 0.6 and _is_label(runs.values[:, node]):
         raise ValueError(
-            f"Column {name!r} stays fixed and then moves on for good, like a label or a coarse clock. If it names "
-            f"trajectories, put it first in a MultiIndex (df.set_index([{name!r}, <time>])); otherwise drop it."
+            f"Column {name!r} stays fixed and then moves on for good, like a label or a coarse clock. If it "
+            f"names trajectories, put it first in a MultiIndex (df.set_index([{name!r}, <time>])); "
+            "otherwise drop it."
         )
 
 

@@ -1,6 +1,6 @@
 """Time stamps, as a sampling step, its unit, and the places where sampling breaks off."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -21,13 +21,6 @@ class Clock:
     unit: str
     breaks: np.ndarray  # rows that do not follow from the row before
     steps: np.ndarray | None = None  # from each row to the next, where they are uneven
-
-    def with_step(self, dt: float) -> "Clock":
-        """The same sampling in the unit in which one step is `dt`."""
-        if np.isclose(dt, self.dt, rtol=1e-9, atol=0) and self.unit != "sample":
-            return replace(self, dt=dt)
-        steps = None if self.steps is None else self.steps * (dt / self.dt)
-        return Clock(dt, "time unit", self.breaks, steps)
 
 
 def read_clock(stamps: pd.Index, seams: np.ndarray) -> Clock:
@@ -66,9 +59,10 @@ def _steps(stamps: pd.Index) -> tuple[np.ndarray, str]:
         return np.diff(stamps.values) / np.timedelta64(1, "s"), "second"
     if stamps.dtype.kind not in "fiu":
         raise ValueError(
-            f"The index{'' if stamps.name is None else f' {stamps.name!r}'} is read as time, but it holds text, "
-            f"such as {first_non_number(stamps)!r}. Parse dates with pandas.to_datetime (mind dayfirst=), read "
-            "decimal commas with decimal=',', or count samples instead with reset_index(drop=True)."
+            f"The index{'' if stamps.name is None else f' {stamps.name!r}'} is read as time, but it holds "
+            f"text, such as {first_non_number(stamps)!r}. Parse dates with pandas.to_datetime (mind "
+            "dayfirst=), read decimal commas with decimal=',', or count samples instead with "
+            "reset_index(drop=True)."
         )
     return np.diff(stamps.to_numpy(float if stamps.dtype.kind == "f" else np.int64)).astype(
         float, copy=False
@@ -106,9 +100,9 @@ def _check_order(steps: np.ndarray, stamps: pd.Index) -> None:
     rising, falling = np.count_nonzero(steps > 0), np.count_nonzero(steps < 0)
     if len(steps) - rising - falling > 0.25 * len(steps):
         raise ValueError(
-            "Time stamps repeat throughout. If the rows belong to several trajectories, name them in the first "
-            "level of a MultiIndex or with trajectory=. If the stamps are coarser than the sampling, drop them "
-            "with reset_index(drop=True) and give dt."
+            "Time stamps repeat throughout. If the rows belong to several trajectories, name them in the "
+            "first level of a MultiIndex or with trajectory=. If the stamps are coarser than the sampling, "
+            "drop them with reset_index(drop=True) and give dt."
         )
     if falling > 3 * rising:
         raise ValueError(
@@ -130,7 +124,7 @@ def _clock_with_breaks(steps: np.ndarray, unit: str, resolution: float) -> Clock
     median = float(np.quantile(steps[rising], 0.5, method="lower"))
     single = rising & (steps < EVEN_JUMP * median + resolution)
     stranded = rising[1:] & rising[:-1] & ~single[1:] & ~single[:-1]  # rows between two jumps
-    if stranded.mean() <= 0.1 and _is_one_step(steps[single], np.count_nonzero(~single), resolution):
+    if stranded.mean() <= 0.1 and _is_one_step(steps[single], int(np.sum(~single)), resolution):
         return Clock(float(steps[single].mean()), unit, np.flatnonzero(~single) + 1)
     # A schedule that slows down has long steps side by side; a jump stands alone.
     neighbours = np.minimum(np.append(steps[1:], np.inf), np.append(np.inf, steps[:-1]))

@@ -43,7 +43,6 @@ def read_runs(
         labels = None if labels is None else labels[rows]
     seams = np.empty(0, np.intp) if labels is None else np.flatnonzero(np.diff(labels)) + 1
     clock = read_clock(stamps, seams)
-    clock = clock if dt is None else clock.with_step(float(dt))
 
     cuts = [np.array([0, len(values)]), clock.breaks]
     missing = np.empty(0, np.intp)
@@ -57,7 +56,11 @@ def read_runs(
     if not is_run.any():
         raise ValueError(_no_rows_message(table))
     starts, stops = bounds[:-1][is_run], bounds[1:][is_run]
-    return Runs(table, values, targets, starts, stops, clock.dt, clock.unit, clock.steps, stamps, rows)
+    runs = Runs(table, values, targets, starts, stops, clock.dt, clock.unit, clock.steps, stamps, rows)
+    if dt is None:
+        return runs
+    agrees = clock.unit != "sample" and np.isclose(dt, clock.dt, rtol=1e-6, atol=0)
+    return runs.with_step(float(dt), clock.unit if agrees else "time unit")
 
 
 def _stamps_and_labels(
@@ -101,8 +104,8 @@ def _per_row(argument: Any, name: str, table: Table) -> pd.Index:
         argument = pd.Index(argument[0]).append([pd.Index(part) for part in argument[1:]])
     if np.ndim(argument) != 1 or len(argument) != len(table.values):
         raise ValueError(
-            f"{name}= needs one entry for each of the {len(table.values)} rows of X. To use a frame's column, "
-            "move it to the index with set_index; a sampling step is given as dt."
+            f"{name}= needs one entry for each of the {len(table.values)} rows of X. To use a frame's "
+            "column, move it to the index with set_index; a sampling step is given as dt."
         )
     return pd.Index(argument)
 

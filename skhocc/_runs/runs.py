@@ -1,6 +1,6 @@
 """Unbroken stretches of rows, and windows on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,7 +32,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Runs:
-    """Validated rows in time order. Run `r` is `values[starts[r]:stops[r]]`, and nothing may cross its ends."""
+    """Validated rows in time order. Run `r` is `values[starts[r]:stops[r]]`; nothing crosses its ends."""
 
     table: Table
     values: np.ndarray
@@ -49,12 +49,24 @@ class Runs:
     def names(self) -> list[str]:
         return self.table.names
 
+    def with_step(self, dt: float, unit: str) -> "Runs":
+        """The same rows, with time in the `unit` in which one step is `dt`."""
+        return replace(
+            self, dt=dt, unit=unit, steps=None if self.steps is None else self.steps * (dt / self.dt)
+        )
+
     def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """For each run, the first row that has these margins inside it, and one past the last."""
         first, stop = self.starts + before, self.stops - after
         if self.targets is not None and after == 0:
             stop = stop - np.isnan(self.targets[self.stops - 1]).any(axis=1)
         return first, np.maximum(first, stop)
+
+    def has_margins(self, rows: np.ndarray, before: int, after: int, length: int = 1) -> np.ndarray:
+        """Whether the `length` rows from each of `rows` have these margins inside one run."""
+        first, stop = self.spans(before, after)
+        run = np.searchsorted(self.starts, rows, side="right") - 1 if len(first) > 1 else 0
+        return (rows >= first[run]) & (rows + length <= stop[run])
 
     def count(self, before: int, after: int) -> int:
         """The number of rows that have these margins."""
@@ -75,16 +87,9 @@ class Runs:
 
     def window(self, starts: np.ndarray, length: int, before: int, after: int) -> Window:
         """Pieces of `length` rows from each of `starts`, which may reach past the recording."""
-        first, stop = self.spans(before, after)
-
-        def holds(begin: np.ndarray, end: np.ndarray) -> np.ndarray:
-            run = np.searchsorted(self.starts, begin, side="right") - 1
-            return (begin >= first[run]) & (end <= stop[run])
-
         usable = None
-        if not holds(starts, starts + length).all():
-            own = starts[:, None] + np.arange(length)
-            usable = holds(own, own + 1)
+        if not self.has_margins(starts, before, after, length).all():
+            usable = self.has_margins(starts[:, None] + np.arange(length), before, after)
         values = _pieces(self.values, starts - before, before + length + after)
         targets = steps = None
         if usable is not None and np.isnan(self.table.lowest):
@@ -95,6 +100,18 @@ class Runs:
         if self.steps is not None:
             steps = _pieces(self.steps[:, None], starts - before, before + length + after)[0]
         return Window(values, targets, steps, usable, before, length)
+
+    def velocities(self) -> np.ndarray:
+        """The forward difference at each row (or the given y), NaN where its run has no next sample."""
+        if self.targets is not None:
+            rates = self.targets.astype(float)
+        else:
+            rates = np.empty_like(self.values, dtype=float)
+            np.subtract(self.values[1:], self.values[:-1], out=rates[:-1], dtype=float)
+            rates[-1] = np.nan
+            rates /= self.dt if self.steps is None else self.steps[:, None]
+        rates[~self.has_margins(np.arange(len(rates)), 0, 1)] = np.nan
+        return rates
 
     def like(self, values: np.ndarray, columns: Any) -> Any:
         """Results for each row, in the caller's order and container."""

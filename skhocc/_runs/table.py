@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from numbers import Integral
 from typing import Any
 
@@ -27,7 +28,7 @@ class Table:
     is_list: bool
     lowest: float  # NaN if any cell is
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
         if self.labels is None or all(isinstance(label, Integral) for label in self.labels):
             return [
@@ -55,8 +56,11 @@ class Table:
         return self.values[:1] if self.labels is None else pd.DataFrame(self.values[:1], columns=self.labels)
 
 
-def read_table(X: Any, name: str = "X") -> Table:
-    """Read an array, a frame, a series, or a list of trajectories. NaN passes; infinities do not."""
+def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) -> Table:
+    """Read an array, a frame, a series, or a list of trajectories. NaN passes; infinities do not.
+
+    With `fitted`, the columns must be those that it was fitted on.
+    """
     is_list = isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_trajectory, X))
     parts = [part.to_frame() if isinstance(part, pd.Series) else part for part in (X if is_list else [X])]
     labels = pd.Index(parts[0].columns) if hasattr(parts[0], "columns") else None
@@ -67,6 +71,8 @@ def read_table(X: Any, name: str = "X") -> Table:
     table = Table(values, labels, indexes, [len(array) for array in arrays], is_list, float(values.min()))
     if not (np.isfinite(table.lowest) and np.isfinite(values.max())):
         _refuse_infinities(table, name)
+    if fitted is not None:
+        table.check_columns(fitted)
     return table
 
 
@@ -95,7 +101,7 @@ def listing(names: Sequence[str], most: int = 8) -> str:
 
 def row_slices(values: np.ndarray, cells: int = SCAN_CELLS) -> list[slice]:
     """Slices that cover the rows, so that a scan needs bounded memory."""
-    step = max(1, cells // values.shape[1])
+    step = max(1, cells // max(1, values.shape[1]))
     return [slice(start, start + step) for start in range(0, len(values), step)]
 
 
@@ -121,7 +127,7 @@ def _numbers(X: Any, name: str) -> np.ndarray:
         elif not any(dtype.kind == "c" for dtype in dtypes):
             X = X.astype("Float64").to_numpy(float, na_value=np.nan) if np.dtype("O") in dtypes else X
     elif np.ma.isMaskedArray(X):
-        X = X.astype(float).filled(np.nan)
+        X = np.ma.filled(X.astype(float), np.nan)
     return check_array(X, dtype=[np.float64, np.float32], ensure_all_finite=False, input_name=name)
 
 
@@ -148,10 +154,10 @@ def _check_column(label: Hashable, column: pd.Series) -> None:
         text = column[[isinstance(cell, str | bytes) for cell in column]]
         if len(text):
             raise ValueError(
-                f"Column {label!r} holds text, such as {first_non_number(text)!r}. If these are numbers, read "
-                "the file with the right decimal=, thousands= or na_values=. If they are dates, parse them "
-                "with pandas.to_datetime and make them the index. If they label trajectories, make them the "
-                "first level of a MultiIndex, with time last. Otherwise drop the column."
+                f"Column {label!r} holds text, such as {first_non_number(text)!r}. If these are numbers, "
+                "read the file with the right decimal=, thousands= or na_values=. If they are dates, parse "
+                "them with pandas.to_datetime and make them the index. If they label trajectories, make "
+                "them the first level of a MultiIndex, with time last. Otherwise drop the column."
             )
 
 

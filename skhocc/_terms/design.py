@@ -1,0 +1,103 @@
+"""Terms laid out for a set of equations: a block that all share, then each equation's own."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skhocc._terms.program import Product, Program
+from skhocc._terms.table import SHARED, Terms
+
+INTERCEPT, PADDING = -1, -2
+MOST_MOMENT_BYTES = 4e9
+
+
+class Design:
+    """Equation `i` holds `n_shared + n_own` *places*; `index[i, place]` is the term in each.
+
+    Coefficients are stored by place, `(n_equations, n_places)`, so that a network of N nodes needs N^2
+    numbers however many terms its nodes own. Values come as `n_shared + n_equations * n_own` rows.
+
+    `owners` gives, for each equation, the column whose terms it holds. A `dense` design treats all terms
+    as shared, and leaves ownership to the support.
+    """
+
+    def __init__(
+        self,
+        terms: Terms,
+        owners: Sequence[int],
+        intercept: bool = True,
+        *,
+        dense: bool = False,
+        blur: np.ndarray | None = None,
+    ) -> None:
+        self.terms, self.owners, self.intercept, self.dense = terms, list(owners), intercept, dense
+        self.blur = blur
+        groups: dict[int, list[int]] = {}
+        for position, term in enumerate(terms.terms):
+            groups.setdefault(SHARED if dense else term.owner, []).append(position)
+        shared = [INTERCEPT] * intercept + groups.pop(SHARED, [])
+        own = [groups.get(owner, []) for owner in owners]
+        self.n_shared, self.n_own = len(shared), max(map(len, own))
+        self._check_size()
+        own = [positions + [PADDING] * (self.n_own - len(positions)) for positions in own]
+        self.index = np.array([shared + positions for positions in own], dtype=np.intp)
+        self.program = Program(
+            [self._product(each) for positions in (shared, *own) for each in positions], blur
+        )
+
+    def corrected(self, blur: np.ndarray | None) -> "Design":
+        """The same layout, with terms that measurement noise of variance `blur` leaves unbiased."""
+        if blur is self.blur:
+            return self
+        return Design(self.terms, self.owners, self.intercept, dense=self.dense, blur=blur)
+
+    def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Views of the shared rows, `(n_shared, ...)`, and the own ones, `(n_equations, n_own, ...)`."""
+        own = values[self.n_shared : self.program.n_outputs]
+        return values[: self.n_shared], own.reshape(len(self.index), self.n_own, *values.shape[1:])
+
+    def combine(self, coef: np.ndarray, values: np.ndarray) -> np.ndarray:
+        """Each equation's sum of coefficient times term, `(n_equations, ...)`."""
+        shared, own = self.split(values)
+        total = (coef[:, : self.n_shared] @ shared.reshape(self.n_shared, values[0].size)).reshape(
+            len(coef), *values.shape[1:]
+        )
+        if self.n_own:
+            total += np.einsum("nk,nk...->n...", coef[:, self.n_shared :], own)
+        return total
+
+    def of_equation(self, equation: int, values: np.ndarray) -> np.ndarray:
+        """One equation's values by place, `(n_places, ...)`."""
+        shared, own = self.split(values)
+        return np.concatenate([shared, own[equation]]) if self.n_own else shared
+
+    def by_term(self, by_place: np.ndarray, fill: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
+        """Spread over `(n_equations, n_terms)`, with the intercepts apart."""
+        table = np.full((len(self.index), len(self.terms) + 2), fill, dtype=by_place.dtype)
+        np.put_along_axis(table, self.index, by_place, axis=1)
+        return table[:, :PADDING], table[:, INTERCEPT]
+
+    def support(self, mask: np.ndarray | None = None) -> np.ndarray:
+        """Which places each equation uses, given a mask `(n_equations, n_terms)` or none."""
+        used = self.index != PADDING
+        if self.dense:
+            mask = self.terms.support(self.owners) & (True if mask is None else mask)
+        if mask is not None and mask.size:
+            used &= (self.index == INTERCEPT) | np.take_along_axis(mask, np.maximum(self.index, 0), axis=1)
+        return used
+
+    def names(self, equation: int | slice) -> np.ndarray:
+        """The term in each place."""
+        return np.append(self.terms.names, ["", "1"])[self.index[equation]]
+
+    def _product(self, position: int) -> Product | None:
+        return self.terms.terms[position].factors if position >= 0 else () if position == INTERCEPT else None
+
+    def _check_size(self) -> None:
+        size = 8 * (self.n_shared**2 + len(self.owners) * self.n_own * (2 * self.n_shared + self.n_own))
+        if size > MOST_MOMENT_BYTES:
+            raise ValueError(
+                f"The basis is too large: with {self.n_shared + self.n_own:,} terms in each equation, its "
+                f"moments would take {size / 1e9:,.1f} GB of memory, and the limit is "
+                f"{MOST_MOMENT_BYTES / 1e9:g} GB. Lower the order or restrict columns=."
+            )

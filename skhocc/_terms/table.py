@@ -1,0 +1,194 @@
+"""Terms as data: each a product of factors, open to all nodes or owned by one."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+SHARED = -1
+MOST_SHARED_TERMS = 10_000
+MOST_OWNED_TERMS = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Foreign:
+    """Terms that someone else's code computes: `(n_rows, n_columns)` to `(n_rows, len(names))`."""
+
+    function: Callable[[np.ndarray], np.ndarray]
+    names: tuple[str, ...]
+    reads: tuple[int, ...] | None = None  # the columns that they depend on, where known
+
+
+class Factor(NamedTuple):
+    """`x^order`, `|x|^order`, `exp(order x)`, or `sin` or `cos` of `2 pi order (x - minus) / period`.
+
+    `x` is the state in `column`. For a foreign factor, `column` counts the outputs of `foreign`.
+    """
+
+    kind: Literal["power", "abs", "sin", "cos", "exp", "foreign"]
+    column: int
+    order: int = 1
+    period: float = math.tau
+    minus: int | None = None
+    foreign: Foreign | None = None
+
+    @property
+    def is_correctable(self) -> bool:
+        """Whether Gaussian measurement noise shifts it, by a known amount."""
+        return self.kind in ("sin", "cos") or (self.kind == "power" and self.order > 1)
+
+    @property
+    def reads(self) -> tuple[int, ...] | None:
+        if self.foreign is not None:
+            return self.foreign.reads
+        return (self.column,) if self.minus is None else (self.column, self.minus)
+
+
+class Term(NamedTuple):
+    factors: tuple[Factor, ...]
+    owner: int = SHARED  # the column of the only node whose equation holds it
+
+
+@dataclass(frozen=True)
+class Terms:
+    """A basis, fitted to named columns. It has no constant."""
+
+    columns: tuple[str, ...]
+    terms: tuple[Term, ...]
+    are_columns: bool = False  # the columns are themselves terms, from an earlier Pipeline step
+
+    @classmethod
+    def of_columns(cls, columns: Sequence[str]) -> "Terms":
+        """Each column as a term."""
+        return cls(
+            tuple(columns), tuple(Term((Factor("power", column),)) for column in range(len(columns))), True
+        )
+
+    @classmethod
+    def of_foreign(cls, columns: Sequence[str], foreign: Foreign) -> "Terms":
+        check_term_count(len(foreign.names))
+        outputs = range(len(foreign.names))
+        return cls(
+            tuple(columns), tuple(Term((Factor("foreign", each, foreign=foreign),)) for each in outputs)
+        )
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    def __add__(self, other: "Terms") -> "Terms":
+        return self._distinct([*self.terms, *other.terms])
+
+    def __mul__(self, other: "Terms") -> "Terms":
+        (shared, owned), (other_shared, other_owned) = self._counts(), other._counts()
+        same_owner = sum(count * other_owned[owner] for owner, count in owned.items())
+        check_term_count(
+            shared * other_shared, shared * other_owned.total() + other_shared * owned.total() + same_owner
+        )
+        return self._distinct(
+            Term(_product(left.factors + right.factors), max(left.owner, right.owner))
+            for left in self.terms
+            for right in other.terms
+            if left.owner == right.owner or SHARED in (left.owner, right.owner)
+        )
+
+    @cached_property
+    def names(self) -> np.ndarray:
+        return np.array([self._name(term.factors) for term in self.terms], dtype=object)
+
+    @cached_property
+    def owners(self) -> np.ndarray:
+        return np.array([term.owner for term in self.terms], dtype=np.intp)
+
+    @cached_property
+    def reads(self) -> list[frozenset[int]] | None:
+        """The columns that each term depends on; None if a foreign transformer hides that."""
+        each = [[factor.reads for factor in term.factors] for term in self.terms]
+        if any(None in factors for factors in each):
+            return None
+        return [frozenset(column for factor in factors for column in factor or ()) for factors in each]
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether any term comes from code that does not say what it is."""
+        return self.are_columns or self.reads is None
+
+    @property
+    def is_linear(self) -> bool:
+        return not self.are_columns and all(
+            term.factors == (Factor("power", term.factors[0].column),) for term in self.terms
+        )
+
+    def support(self, nodes: Sequence[int]) -> np.ndarray:
+        """Which terms each node's equation may hold, `(n_nodes, n_terms)`."""
+        return (self.owners == SHARED) | (self.owners == np.asarray(nodes)[:, None])
+
+    def _counts(self) -> tuple[int, Counter[int]]:
+        owned = Counter(self.owners.tolist())
+        return owned.pop(SHARED, 0), owned
+
+    def _distinct(self, terms: Iterable[Term]) -> "Terms":
+        distinct = dict.fromkeys(terms)
+        kept = [term for term in distinct if term.owner == SHARED or Term(term.factors) not in distinct]
+        return Terms(self.columns, tuple(kept))
+
+    def _name(self, factors: tuple[Factor, ...]) -> str:
+        if len(factors) == 1 and factors[0] == Factor("power", factors[0].column):
+            return self.columns[factors[0].column]
+        return " ".join(map(self._factor_name, factors))
+
+    def _factor_name(self, factor: Factor) -> str:
+        if factor.foreign is not None:
+            return factor.foreign.names[factor.column]
+        name = _operand(self.columns[factor.column])
+        if factor.kind in ("power", "abs"):
+            base = name if factor.kind == "power" else f"|{self.columns[factor.column]}|"
+            return base if factor.order == 1 else f"{base}^{factor.order}"
+        if factor.minus is not None:
+            name = f"{name} - {_operand(self.columns[factor.minus])}"
+            name = name if factor.order == 1 and factor.period == math.tau else f"({name})"
+        if factor.period != math.tau:
+            return f"{factor.kind}({2 * factor.order} pi {name}/{factor.period:g})"
+        return f"{factor.kind}({ ({1: '', -1: '-'}.get(factor.order, f'{factor.order} ')) }{name})"
+
+
+def check_term_count(shared: int, owned: int = 0) -> None:
+    """Refuse a basis by its size, before it is built."""
+    if shared > MOST_SHARED_TERMS:
+        raise ValueError(
+            f"The basis is too large: {shared:,} terms in each equation, whose moments alone would take "
+            f"{8 * shared**2 / 1e9:,.1f} GB of memory; the limit is {MOST_SHARED_TERMS:,} terms. "
+            "Lower the order, restrict columns=, or use NetworkBasis."
+        )
+    if owned > MOST_OWNED_TERMS:
+        raise ValueError(
+            f"The basis is too large: {owned:,} per-node terms, where the limit is {MOST_OWNED_TERMS:,}. "
+            "Lower the order or restrict columns=."
+        )
+
+
+def _operand(name: str) -> str:
+    return name if re.fullmatch(r"[\w.]+", name) else f"({name})"
+
+
+def _product(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:
+    """One spelling for each product, so that equal terms compare equal."""
+    absolute: Counter[int] = Counter()
+    powers: Counter[int] = Counter()
+    for factor in factors:
+        if factor.kind in ("power", "abs"):
+            (powers if factor.kind == "power" else absolute)[factor.column] += factor.order
+    for column in [column for column, order in absolute.items() if order % 2 == 0]:
+        powers[column] += absolute.pop(column)
+    merged = [Factor("power", *each) for each in powers.items()] + [
+        Factor("abs", *each) for each in absolute.items()
+    ]
+    others = [factor for factor in factors if factor.kind not in ("power", "abs")]
+    return (
+        *sorted(merged, key=lambda f: (f.column, f.kind)),
+        *sorted(others, key=lambda f: (f.column, f.kind, f.order)),
+    )

@@ -1,0 +1,5 @@
+"""Steps that prepare a recording for an estimator."""
+
+from skhocc.preprocessing._velocities import velocities
+
+__all__ = ["velocities"]
