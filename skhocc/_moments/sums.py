@@ -1,0 +1,99 @@
+"""The correlations B and C of Eq. 8, summed block by block."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from skhocc._moments.blocks import Blocks
+from skhocc._moments.bordered import Bordered
+from skhocc._moments.equation import Equation, Sides, residuals, sweep
+from skhocc._runs import Runs
+
+MOST_BLOCK_CELLS = 1 << 23
+
+
+@dataclass(frozen=True)
+class Moments:
+    """Sums of correlator times term (`matrix`) and times target (`vector`), with a leading axis of blocks.
+
+    Being sums, the moments of separate stretches merge by `concatenate` and `total`.
+    """
+
+    matrix: Bordered
+    vector: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Moments"]) -> "Moments":
+        matrices = zip(*(part.matrix for part in parts), strict=True)
+        return cls(Bordered(*map(np.concatenate, matrices)), np.concatenate([part.vector for part in parts]))
+
+    def __len__(self) -> int:
+        return len(self.vector)
+
+    def map(self, function: Callable[[np.ndarray], np.ndarray]) -> "Moments":
+        return Moments(self.matrix.map(function), function(self.vector))
+
+    def total(self) -> "Moments":
+        """The sum over blocks, without the leading axis."""
+        return self.map(lambda part: part.sum(axis=0))
+
+    def imbalance(self, working_coef: np.ndarray) -> np.ndarray:
+        """Each block's sum of correlator times residual."""
+        return self.vector - self.matrix @ working_coef[None]
+
+
+def sum_moments(runs: Runs, equation: Equation, blocks: Blocks) -> Moments:
+    """The moments of each block; or, where those would fill the memory, their total as a single block."""
+    terms, correlators = equation.terms.design, (equation.correlators or equation.terms).design
+    n_equations, n_values = len(terms.index), terms.program.n_outputs
+    shapes = [
+        (correlators.n_shared, n_values + n_equations),
+        (n_equations * correlators.n_own, terms.n_shared),
+        (n_equations, correlators.n_own, terms.n_own),
+        (n_equations, correlators.n_own, 1),
+    ]
+    apart = len(blocks) * sum(np.prod(shape) for shape in shapes) <= MOST_BLOCK_CELLS
+    sums = [np.zeros((len(blocks) if apart else 1, *shape)) for shape in shapes]
+    for chunk, _, sides in sweep(runs, equation, blocks):
+        for total, product in zip(sums, _products(equation, sides), strict=False):
+            total[chunk if apart else slice(None)] += (
+                product if apart or len(product) == 1 else product.sum(axis=0)
+            )
+
+    top, below, corner, own_vector = sums
+    right = (
+        top[..., terms.n_shared : n_values].reshape(*top.shape[:2], n_equations, terms.n_own).swapaxes(1, 2)
+    )
+    matrix = Bordered(
+        top[..., : terms.n_shared], right, below.reshape(*corner.shape[:3], terms.n_shared), corner
+    )
+    return Moments(matrix, np.concatenate([top[..., n_values:].mT, own_vector[..., 0]], axis=-1))
+
+
+def block_imbalances(runs: Runs, equation: Equation, blocks: Blocks, working_coef: np.ndarray) -> np.ndarray:
+    """`Moments.imbalance` by a second pass over the rows, which needs no matrix for each block."""
+    design = (equation.correlators or equation.terms).design
+    sums = np.zeros((len(blocks), *design.index.shape))
+    for chunk, _, sides in sweep(runs, equation, blocks):
+        rest = residuals(equation, sides, working_coef).swapaxes(0, 1)
+        shared, own = design.split(sides.correlators)
+        sums[chunk, :, : design.n_shared] += rest @ shared.transpose(1, 2, 0)
+        sums[chunk, :, design.n_shared :] += (np.moveaxis(own, 2, 0) @ rest[..., None])[..., 0]
+    return sums
+
+
+def _products(equation: Equation, sides: Sides) -> list[np.ndarray]:
+    terms, correlators = equation.terms.design, (equation.correlators or equation.terms).design
+    left = sides.correlators if sides.weights is None else sides.correlators * sides.weights
+    right = sides.stacked.transpose(1, 2, 0)
+    top = left[: correlators.n_shared].swapaxes(0, 1) @ right
+    if not correlators.n_own:
+        return [top]
+    own = np.moveaxis(correlators.split(left)[1], 2, 0)
+    return [
+        top,
+        left[correlators.n_shared :].swapaxes(0, 1) @ right[..., : terms.n_shared],
+        own @ np.moveaxis(terms.split(sides.stacked)[1], 2, 0).mT,
+        own @ sides.stacked[terms.program.n_outputs :].swapaxes(0, 1)[..., None],
+    ]

@@ -1,0 +1,196 @@
+"""The whole fit of a drift: choose the rule and the lag on pilot rows, then sum all rows once."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skhocc._moments import Blocks, DriftEquation, Memory
+from skhocc._moments.blocks import affordable_blocks
+from skhocc._moments.drift import TWO_TRAPEZOIDS
+from skhocc._runs import Runs
+from skhocc._runs.checks import too_few_rows
+from skhocc._solution.fit import Fit, fit_equation
+from skhocc._solution.ladder import Ladder, LagChoice, squared_bias
+from skhocc._solution.solution import Solution, ratio
+from skhocc._solution.sparse import select_terms
+
+QUICK_ROWS = 1 << 13
+THOROUGH_ROWS = 1 << 19
+THOROUGH_PRODUCTS = 2e9  # multiplications in one pilot fit
+INFLUENCE_CELLS = 1 << 25
+SIMPSON_REMAINDER = 0.25  # the most of the trapezoid's error that Simpson's rule is taken to leave
+
+
+@dataclass(frozen=True)
+class Rung:
+    """One pilot fit, as evidence for the lag."""
+
+    lag: int
+    coef: np.ndarray
+    stderr: np.ndarray
+    strength: float
+    change: float  # of the fitted drift from that at the chosen lag, relative to its size
+    change_error: float
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that is decided before the rows are summed, and the evidence for it."""
+
+    equation: DriftEquation
+    support: np.ndarray
+    memory: Memory
+    remembers: bool  # the residuals are correlated beyond the lag
+    rungs: list[Rung]
+    rule_error: float  # of the trapezoid rule, relative to the drift; NaN where it was not measured
+    rule_doubts: list[np.ndarray]
+    lag_doubts: list[np.ndarray]
+    rivals: list[int]
+    is_corrected: bool = False
+
+    def corrected(self, columns: list[int], n_columns: int) -> "Plan":
+        """With terms that the measurement noise in `columns`, one for each equation, leaves unbiased."""
+        blur = np.zeros(n_columns)
+        blur[columns] = self.memory.measurement_noise()
+        factors = (factor for term in self.equation.terms.design.terms.terms for factor in term.factors)
+        if self.equation.lag == 0 or not blur.any() or not any(factor.is_correctable for factor in factors):
+            return self
+        return replace(
+            self,
+            equation=replace(self.equation, terms=self.equation.terms.corrected(blur)),
+            is_corrected=True,
+        )
+
+
+@dataclass(frozen=True)
+class DriftFit:
+    plan: Plan
+    solution: Solution
+    full: Solution  # before term selection, which would bias any test
+    strength: np.ndarray
+
+
+def all_blocks(runs: Runs, equation: DriftEquation, cells: int = INFLUENCE_CELLS) -> Blocks:
+    return Blocks.covering(runs, affordable_blocks(equation.terms.design.index.size, cells))
+
+
+def plan_drift(
+    runs: Runs, equation: DriftEquation, support: np.ndarray, lag: int | None, rule: str | None
+) -> Plan:
+    """Choose whichever of `lag` and `rule` is None."""
+    equation = replace(equation, lag=lag or 0, rule=rule or "trapezoid")
+    if (usable := runs.count(equation.before, equation.after)) < 2:
+        raise ValueError(
+            too_few_rows(runs, usable, f"{equation.before} earlier and {equation.after} later samples")
+        )
+    blocks, design = all_blocks(runs, equation, INFLUENCE_CELLS // 8), equation.terms.design
+    n_equations, n_places = design.index.shape
+    quick = max(QUICK_ROWS, 20 * n_places)
+    thorough = max(
+        quick, min(THOROUGH_ROWS, int(THOROUGH_PRODUCTS / (n_equations * n_places * (3 + design.n_own))))
+    )
+    # Weak memory matters the more, the longer the recording, so it is sought in a fixed share of the rows.
+    listened = quick if lag is not None and rule is not None else max(thorough // 2, blocks.n_rows // 8)
+
+    def ladder(n_rows: int) -> Ladder:
+        pilot = blocks.thinned(n_rows)
+        if pilot.counts(runs, equation.before, equation.after + 1).sum() < n_rows / 4:
+            pilot = blocks
+        return Ladder(
+            runs,
+            equation,
+            support,
+            pilot,
+            blocks.thinned(max(pilot.n_rows, listened)),
+            pilot.n_rows / blocks.n_rows,
+        )
+
+    pilot, trapezoid_error = _with_rule(ladder(quick), lag or 0) if rule is None else (ladder(quick), None)
+    if lag is not None:
+        return _plan(pilot, LagChoice(lag, True, pilot.memory(lag), []), trapezoid_error)
+    # A few rows can confirm lag 0, but it takes many to tell where a memory ends.
+    if pilot.share == 1 or thorough < 2 * quick or not pilot.remembers(pilot.memory(0), 0, np.inf):
+        choice = pilot.climb()
+        if pilot.share == 1 or thorough < 2 * quick or (choice.lag == 0 and choice.is_settled):
+            return _revised(pilot, choice, trapezoid_error)
+    pilot = replace(ladder(thorough), equation=pilot.equation)
+    return _revised(pilot, pilot.climb(), trapezoid_error)
+
+
+def finish_drift(plan: Plan, fit: Fit, sparse: bool) -> DriftFit:
+    fit = fit.doubting(plan.rule_doubts)
+    full = fit.doubting(plan.lag_doubts)
+    chosen = select_terms(fit).doubting(plan.lag_doubts) if sparse else full
+    return DriftFit(plan, chosen.solution, full.solution, full.strength)
+
+
+def sum_drift(runs: Runs, plan: Plan) -> Fit:
+    blocks = all_blocks(runs, plan.equation)
+    return fit_equation(runs, plan.equation, blocks, plan.support).joined(
+        blocks.outlasting(plan.equation.lag)
+    )
+
+
+def _with_rule(ladder: Ladder, lag: int) -> tuple[Ladder, np.ndarray | None]:
+    """The ladder under the better rule at this lag, and the trapezoid's error in each coefficient."""
+    rules = {
+        rule: ladder
+        if rule == ladder.equation.rule
+        else replace(ladder, equation=replace(ladder.equation, rule=rule))
+        for rule in ("trapezoid", "simpson", TWO_TRAPEZOIDS)
+    }
+    if not rules["simpson"].is_usable(lag):
+        return rules["trapezoid"], None
+    fine, rough = (rules[rule].fit(lag).solution for rule in ("simpson", TWO_TRAPEZOIDS))
+    variance = rules["trapezoid"].variance(lag)
+    gain = np.mean(ratio(squared_bias(rough.field - fine.field), variance)) / ladder.share
+    cost = np.mean(ratio(rules["simpson"].variance(lag) - variance, variance))
+    return rules["simpson" if gain > max(cost, 0) + 0.1 else "trapezoid"], rough.coef.value - fine.coef.value
+
+
+def _revised(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None) -> Plan:
+    """The rule was chosen at lag 0; if noise has spoilt that fit, choose it again."""
+    if trapezoid_error is not None and choice.lag > 0:
+        better, trapezoid_error = _with_rule(ladder, choice.lag)
+        if better is not ladder:
+            ladder, choice = better, better.climb()
+    return _plan(ladder, choice, trapezoid_error)
+
+
+def _plan(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None) -> Plan:
+    chosen = ladder.fit(choice.lag).solution
+    size = np.linalg.norm(chosen.field.value, axis=1)
+
+    def relative(lengths: np.ndarray) -> float:
+        return float(np.median(ratio(np.linalg.norm(lengths, axis=1), size)))
+
+    rungs = []
+    for lag, fit in sorted(ladder.fits.items()):
+        change, coef = ladder.change(choice.lag, lag), fit.solution.coef
+        strength = float(np.median(fit.strength))
+        rungs.append(
+            Rung(
+                lag,
+                coef.value,
+                coef.stderr,
+                strength,
+                relative(change.value),
+                relative(change.sampling_error),
+            )
+        )
+    rule_error, rule_doubts = np.nan, []
+    if trapezoid_error is not None:
+        rule_error = relative(chosen.terms.factor @ trapezoid_error)
+        if ladder.equation.rule == "simpson":
+            rule_doubts = [sign * SIMPSON_REMAINDER * trapezoid_error for sign in (-1, 1)]
+    return Plan(
+        replace(ladder.equation, lag=choice.lag),
+        ladder.support,
+        choice.memory,
+        ladder.remembers(choice.memory, choice.lag, np.inf),
+        rungs,
+        rule_error,
+        rule_doubts,
+        [ladder.fit(lag).solution.coef.value - chosen.coef.value for lag in choice.rivals],
+        choice.rivals,
+    )

@@ -1,0 +1,139 @@
+"""From an equation and a recording to a solution with error bars."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from skhocc._moments import Blocks, Equation, Moments, Sides, Whitening, block_imbalances, sum_moments
+from skhocc._moments.blocks import joined
+from skhocc._runs import Runs, Window
+from skhocc._solution.solution import Estimate, Solution, degrees_of_freedom, ratio
+from skhocc._solution.system import System
+
+STRENGTH_PROBES = 8
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A system, and what perturbs its right-hand side: enough to refit on fewer terms without the rows."""
+
+    system: System
+    imbalances: np.ndarray  # each block's sum of correlator times residual
+    counts: np.ndarray  # the rows in each block
+    doubts: np.ndarray  # the changes of the right-hand side that would give the other defensible fits
+
+    @cached_property
+    def solution(self) -> Solution:
+        redundant, entangled = self.system.dependence()
+        used = self.system.support & ~redundant
+        entangled |= self.system.support & (used.sum(axis=1, keepdims=True) >= self.counts.sum())
+        value, influence = (
+            self.system.solve(self.system.total.vector)[0],
+            self.system.solve(self.imbalances)[0],
+        )
+        doubts = self.system.solve(self.doubts)[0] if len(self.doubts) else influence[:0]
+        coef = Estimate(value, influence, doubts, degrees_of_freedom(self.counts))
+        return Solution(self.system.terms, coef, self.counts, used, redundant, entangled)
+
+    @cached_property
+    def strength(self) -> np.ndarray:
+        """How well the correlators track each equation's terms: 1 at best, and errors grow as its inverse.
+
+        It is the inverse rms of the inverse canonical correlations, on random directions if there are many.
+        """
+        correlators = self.system.correlators or self.system.terms
+        n_equations, size = self.system.total.vector.shape
+        probes = np.eye(size)
+        if size > 4 * STRENGTH_PROBES:
+            probes = np.random.default_rng(0).choice([-1, 1], (STRENGTH_PROBES, size)) / np.sqrt(
+                STRENGTH_PROBES
+            )
+        probes = np.repeat(probes[:, None] * self.counts.sum(), n_equations, axis=1)
+        if correlators.inverse is None:
+            probes = correlators.factor.transposed @ probes
+        response = self.system.terms.factor @ self.system.solve(probes)[0]
+        return np.sqrt(ratio(self.solution.used.sum(axis=1), np.sum(response**2, axis=(0, 2))))
+
+    def restricted(self, support: np.ndarray) -> "Fit":
+        return replace(self, system=replace(self.system, support=support))
+
+    def joined(self, size: int) -> "Fit":
+        """The same fit, with errors from blocks `size` times as long."""
+        if size == 1:
+            return self
+        counts = joined(self.counts, size)
+        shrinkage = (1 + 1 / degrees_of_freedom(counts)) / (1 + 1 / degrees_of_freedom(self.counts))
+        return replace(self, imbalances=joined(self.imbalances, size) * np.sqrt(shrinkage), counts=counts)
+
+    def doubting(self, deviations: list[np.ndarray]) -> "Fit":
+        """The same fit, with intervals that also reach its coefficients plus each of `deviations`."""
+        if not deviations:
+            return self
+        doubts = self.system.total.matrix @ self.system.terms.to_working(np.array(deviations))
+        return replace(self, doubts=np.concatenate([self.doubts, doubts]))
+
+
+def fit_equation(runs: Runs, equation: Equation, blocks: Blocks, support: np.ndarray) -> Fit:
+    """Sum the moments over `blocks`, and solve them."""
+    moments, counts = (
+        sum_moments(runs, equation, blocks),
+        blocks.counts(runs, equation.before, equation.after),
+    )
+    system = System(
+        equation.terms,
+        moments.total(),
+        support,
+        equation.correlators,
+        correlator_gram(runs, equation, blocks),
+    )
+    if len(moments) == len(blocks):
+        return fit_blocks(system, moments, counts)
+    return fit_imbalances(
+        system, block_imbalances(runs, equation, blocks, system.solve(system.total.vector)[1]), counts
+    )
+
+
+def fit_blocks(system: System, moments: Moments, counts: np.ndarray) -> Fit:
+    """The fit from the moments of each block alone."""
+    imbalances = moments.imbalance(system.solve(system.total.vector)[1])
+    # A block pulls the fit towards itself, which shrinks its residuals. Half of that pull, added back,
+    # makes the variance unbiased to first order (all of it would be the jackknife).
+    imbalances += 0.5 * (moments.matrix @ system.solve(imbalances)[1])
+    return Fit(system, imbalances, counts, imbalances[:0])
+
+
+def fit_imbalances(system: System, imbalances: np.ndarray, counts: np.ndarray) -> Fit:
+    """The fit where the blocks' matrices were not kept, so that their pull is known only on average."""
+    spare_rows = np.maximum(counts.sum() - system.support.sum(axis=1), 1)
+    imbalances *= np.sqrt(counts.sum() / spare_rows * (1 + 1 / degrees_of_freedom(counts)))[:, None]
+    return Fit(system, imbalances, counts, imbalances[:0])
+
+
+def correlator_gram(runs: Runs, equation: Equation, blocks: Blocks) -> np.ndarray | None:
+    """The sums of products of the user's own correlators."""
+    if equation.correlators is None:
+        return None
+    return (
+        sum_moments(runs, _CorrelatorsAsTerms(equation, equation.correlators), blocks).total().matrix.shared
+    )
+
+
+@dataclass(frozen=True)
+class _CorrelatorsAsTerms:
+    equation: Equation
+    terms: Whitening
+    correlators: None = None
+
+    @property
+    def before(self) -> int:
+        return self.equation.before
+
+    @property
+    def after(self) -> int:
+        return self.equation.after
+
+    def sides(self, window: Window) -> Sides:
+        sides = self.equation.sides(window)
+        targets = sides.stacked[self.equation.terms.design.program.n_outputs :]
+        return replace(sides, stacked=np.concatenate([sides.correlators, targets]))

@@ -1,0 +1,170 @@
+"""Fits at lags 0, 1, 2, 4, ..., and where along them the estimate settles."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from skhocc._moments import Blocks, DriftEquation, Memory, residual_memory
+from skhocc._runs import Runs
+from skhocc._solution.fit import Fit, fit_equation
+from skhocc._solution.solution import Estimate, degrees_of_freedom, ratio
+
+LOOK_AHEAD = 3  # rungs, so lags up to eight times as long
+WEAKEST = 0.35  # of the correlators' strength at lag 1
+WEAK = 0.2  # the strength below which first-order errors are too small
+LONGEST = 4096
+
+
+@dataclass(frozen=True)
+class LagChoice:
+    lag: int
+    is_settled: bool
+    memory: Memory  # of the residuals at that lag
+    rivals: list[int]  # other lags that the data cannot rule out
+
+
+@dataclass
+class Ladder:
+    """Fits one equation at any lag on the same `blocks`, each lag once.
+
+    `memory_blocks` may hold more rows, since residuals are cheaper than fits. `share` is the part of the
+    recording that `blocks` hold; the final fit's variance will be that much of theirs.
+    """
+
+    runs: Runs
+    equation: DriftEquation
+    support: np.ndarray
+    blocks: Blocks
+    memory_blocks: Blocks
+    share: float
+    fits: dict[int, Fit] = field(default_factory=dict, init=False)
+    _memories: dict[int, Memory] = field(default_factory=dict, init=False)
+
+    def fit(self, lag: int) -> Fit:
+        if lag not in self.fits:
+            self.fits[lag] = fit_equation(
+                self.runs, replace(self.equation, lag=lag), self.blocks, self.support
+            )
+        return self.fits[lag]
+
+    def memory(self, lag: int) -> Memory:
+        if lag not in self._memories:
+            coef, unlagged = self.fit(lag).solution.coef.value, replace(self.equation, lag=0)
+            self._memories[lag] = residual_memory(
+                self.runs, unlagged, self.memory_blocks, coef, 4 * max(lag, 2)
+            )
+        return self._memories[lag]
+
+    def is_usable(self, lag: int) -> bool:
+        """Whether enough rows remain at this lag, and the correlators still track the terms."""
+        if not self._has_rows(lag):
+            return False
+        reference = self.fit(min(lag, 1)).strength if lag > 1 else WEAK
+        return bool(np.median(self.fit(lag).strength - WEAKEST * reference) >= 0)
+
+    def climb(self) -> LagChoice:
+        """Go up while a longer lag removes more bias than it adds variance.
+
+        The end is a plateau only if the residuals' memory explains the climb and has died away. Otherwise
+        no lag is known to be right: the steadiest is taken, and the others become its rivals.
+        """
+        lag = 0
+        while True:
+            memory = self.memory(lag)
+            remembers = self.remembers(memory, lag, np.inf)
+            if not any(self._improves(lag, longer, remembers) for longer in self._ahead(lag)):
+                break
+            lag = next_rung(lag)
+        is_weak = lag > 0 and np.median(self.fit(lag).strength) < WEAK
+        if not is_weak and self._has_ended(memory, lag, remembers):
+            return LagChoice(lag, True, memory, [])
+        # White measurement noise spoils lag 0 for a known reason, so that fit is no rival.
+        rungs = [1 if lag and memory.measurement_noise().any() else 0]
+        while rungs[-1] < lag:
+            rungs.append(next_rung(rungs[-1]))
+        ahead = [
+            longer
+            for longer in self._ahead(lag)
+            if longer == next_rung(lag) or self._p_value(lag, longer) < 0.05
+        ]
+        rungs += ahead or [1] * (lag == 0 and self._has_rows(1))
+        steadiest = min(rungs[:-1] or rungs, key=lambda rung: self._unsteadiness(rung, rungs))
+        return LagChoice(
+            steadiest, False, self.memory(steadiest), [rung for rung in rungs if rung != steadiest]
+        )
+
+    def remembers(self, memory: Memory, near: float, far: float) -> bool:
+        """Whether the residuals are correlated at distances above `near` and up to `far`."""
+        bands = (memory.edges[:-1] >= near) & (memory.edges[1:] <= far)
+        if not bands.any():
+            return False
+        # The fit's own error leaves a correlation of about terms / rows at every distance.
+        slack = np.diff(memory.edges)[bands, None] * memory.squares * self.support.sum(axis=1) / self.fit_rows
+        covariance = memory.covariance[bands]
+        value = np.cumsum(np.sign(covariance) * np.maximum(np.abs(covariance) - slack, 0), axis=0)
+        influence = np.cumsum(memory.influence[:, bands], axis=1)
+        each = Estimate(value, influence, influence[:0], degrees_of_freedom(memory.counts[:, 0] + 1e-9))
+        weights = ratio(each.sampling_error, each.sampling_error**2)
+        pooled = each.map(lambda sums: np.sum(sums * weights, axis=-1))
+        return bool(min(each.p_value().min() * len(self.support), pooled.p_value().min()) < 0.002)
+
+    @property
+    def fit_rows(self) -> int:
+        return max(1, int(next(iter(self.fits.values())).counts.sum()))
+
+    def variance(self, lag: int) -> np.ndarray:
+        """Of each equation's fitted function, averaged over the states."""
+        return np.sum(self.fit(lag).solution.field.sampling_error ** 2, axis=1)
+
+    def change(self, lag: int, other: int) -> Estimate:
+        return self.fit(other).solution.field - self.fit(lag).solution.field
+
+    def _has_rows(self, lag: int) -> bool:
+        rows, at_zero = (self.blocks.counts(self.runs, each, self.equation.after).sum() for each in (lag, 0))
+        is_short = lag <= 1 or lag <= min(LONGEST, at_zero / 12)
+        return bool(is_short and rows >= max(0.3 * at_zero, 2 * self.support.sum(axis=1).max() + 2))
+
+    def _ahead(self, lag: int) -> list[int]:
+        rungs: list[int] = []
+        while len(rungs) < LOOK_AHEAD and self.is_usable(lag := next_rung(lag)):
+            rungs.append(lag)
+        return rungs
+
+    def _improves(self, lag: int, longer: int, remembers: bool) -> bool:
+        variance = self.variance(lag)
+        gain = np.mean(ratio(squared_bias(self.change(lag, longer)), variance))
+        cost = self.share * np.mean(ratio(self.variance(longer) - variance, variance))
+        if remembers:
+            return bool(gain > cost and self._p_value(lag, longer) < 0.05)
+        # With no memory to account for it, a change must be both large and beyond doubt.
+        return bool(gain > max(cost, 0.5) and self._p_value(lag, longer) < 0.002)
+
+    def _p_value(self, lag: int, longer: int) -> float:
+        """That the two fits agree in every equation, whether one differs much or all a little."""
+        each = np.clip(self.change(lag, longer).norm_p_value(), 1e-300, 1)
+        return float(min(each.min() * len(each), special.chdtrc(2 * len(each), -2 * np.log(each).sum())))
+
+    def _has_ended(self, memory: Memory, lag: int, remembers: bool) -> bool:
+        if not remembers:
+            return lag <= 1 or self.remembers(memory, 1, lag)
+        sizes = np.abs(ratio(memory.covariance, memory.squares))
+        sizes[0] *= (memory.covariance[0] > 0) | (
+            lag == 0
+        )  # measurement noise says nothing of what follows it
+        passed = memory.edges[1:] <= lag
+        return bool(sizes[~passed].sum() < 0.25 * sizes[passed].sum())
+
+    def _unsteadiness(self, lag: int, rungs: list[int]) -> float:
+        following = rungs[min(rungs.index(lag) + 1, len(rungs) - 1)]
+        error = np.maximum(squared_bias(self.change(lag, following)), 0) + self.share * self.variance(lag)
+        return float(np.mean(ratio(error, self.variance(rungs[0]))))
+
+
+def next_rung(lag: int) -> int:
+    return max(1, 2 * lag)
+
+
+def squared_bias(change: Estimate) -> np.ndarray:
+    """The squared length of each equation's change, less what chance adds to it."""
+    return np.sum(change.value**2 - change.sampling_error**2, axis=-1)
