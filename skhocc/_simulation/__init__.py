@@ -1,0 +1,1 @@
+"""Running equations forward in time."""
