@@ -1,1 +1,7 @@
 """Recover a noisy nonlinear network from its time series."""
+
+from skhocc._hocc import HOCCRegressor
+from skhocc._nest import nest
+from skhocc._warnings import IdentificationWarning
+
+__all__ = ["HOCCRegressor", "IdentificationWarning", "nest"]

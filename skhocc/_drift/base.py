@@ -1,0 +1,200 @@
+"""The methods and attributes that the drift estimators share."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skhocc._drift import diagnostics
+from skhocc._drift.links import Links, find_links
+from skhocc._drift.model import DriftModel
+from skhocc._report import (
+    Equations,
+    Summary,
+    coefficient_table,
+    covariance_table,
+    unidentified,
+    write_equations,
+)
+from skhocc._runs import Table, column_positions, read_table
+from skhocc._runs.table import listing
+from skhocc._solution.function import FittedFunction
+from skhocc._warnings import warn
+
+
+class DriftEstimator(RegressorMixin, BaseEstimator):
+    """An estimator whose fit ends in a `DriftModel`."""
+
+    def _adopt(self, model: DriftModel, table: Table) -> None:
+        """Become the fitted `model`. Nothing changes before this, so a failed fit spoils nothing."""
+        for message in self._concerns(model):
+            warn(message)
+        table.register(self)
+        self.__dict__.pop("_links", None)
+        self._model = model
+        self.node_names_ = np.array(model.recording.nodes, dtype=object)
+        self.dt_, self.time_unit_ = model.recording.dt, model.recording.unit
+        self.lag_, self.rule_ = model.fit.plan.equation.lag, model.fit.plan.equation.rule
+        self.tau_ = self.lag_ * self.dt_
+        self.measurement_noise_ = model.fit.plan.memory.measurement_noise()
+
+    def _concerns(self, model: DriftModel) -> list[str]:
+        found = unidentified(model.fit.full), diagnostics.unsettled(model), diagnostics.too_coarse(model)
+        return [message for message in found if message]
+
+    @property
+    def _fitted(self) -> DriftModel:
+        check_is_fitted(self)
+        return self._model
+
+    @property
+    def _function(self) -> FittedFunction:
+        return self._fitted.function
+
+    @cached_property
+    def _links(self) -> Links:
+        return find_links(self._fitted)
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The drift at each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_features_in_)
+            Rows in any order. A list of trajectories is read as their rows, one after another.
+        return_std : bool, default=False
+            Whether to return the drift's standard error, too.
+
+        Returns
+        -------
+        drift : ndarray of shape (n_rows, n_nodes)
+            NaN where the row holds NaN.
+        std : ndarray of shape (n_rows, n_nodes)
+            Only with ``return_std``.
+        """
+        function = self._function
+        states = read_table(X, fitted=self).values
+        columns = 0 if self._model.recording.is_scalar else slice(None)
+        drift = function(states)[:, columns]
+        return (drift, function.stderr(states)[:, columns]) if return_std else drift
+
+    def equations(self, precision: int | None = None) -> Equations:
+        """The fitted equations, a string for each node, with the unit of time.
+
+        Parameters
+        ----------
+        precision : int, optional
+            Significant digits. By default four, or more where large terms cancel.
+        """
+        recording = self._fitted.recording
+        left_sides = [f"d{node}/dt" if len(node) <= 3 else f"d({node})/dt" for node in recording.nodes]
+        return write_equations(self._model.fit.solution, left_sides, recording.unit, precision)
+
+    def coefficients(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each term's ``estimate``, ``stderr``, interval (``lower``, ``upper``) and ``p_value``.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by node and term; the intercept is the term ``"1"``.
+        """
+        return coefficient_table(self._fitted.fit.solution, self._model.recording.nodes, "node", alpha)
+
+    def coef_covariance(self, node: str | int) -> pd.DataFrame:
+        """The covariance of one node's coefficients, labelled by term.
+
+        Parameters
+        ----------
+        node : str or int
+            The node's name or position.
+        """
+        (equation,) = column_positions([node], self._fitted.recording.nodes, "node")
+        return covariance_table(self._model.fit.solution, equation)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The settings, the coefficients with their intervals, and diagnostics, ready to print.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+        """
+        model = self._fitted
+        full, recording = model.fit.full, model.recording
+        facts = {
+            "Rows": f"{full.counts.sum():,} used, in {recording.n_runs:,} run{'s' * (recording.n_runs > 1)}",
+            "Time": f"rates are per {recording.unit}; dt = {recording.dt:.6g}",
+            "Lag": f"{self.lag_} (tau = {self.tau_:.6g})",
+            "Rule": self.rule_,
+            "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(full.counts)} blocks",
+        }
+        if np.isfinite(model.fit.plan.rule_error):
+            facts["Sampling"] = (
+                f"the trapezoid rule's error is {100 * model.fit.plan.rule_error:.2g}% of the drift"
+            )
+        if full.redundant.any():
+            facts["Redundant"] = f"{listing(list(self.dropped_terms_))} dropped"
+        notes = self._concerns(model) + diagnostics.notes(model)
+        return Summary(
+            type(self).__name__, facts, self.coefficients(alpha), diagnostics.node_diagnostics(model), notes
+        )
+
+    def edges(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Test, for each ordered pair of nodes, all terms through which one acts on the other.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The false discovery rate among the links marked as significant.
+
+        Returns
+        -------
+        DataFrame
+            ``source``, ``target``, ``strength`` (the standard deviation of those terms' part of the drift),
+            ``p_value`` (NaN where the model has no such terms or cannot identify them) and ``significant``.
+        """
+        return self._links.table(alpha)
+
+    @property
+    def adjacency_(self) -> np.ndarray:
+        """The significant links of ``edges()`` between nodes, as booleans indexed ``[target, source]``."""
+        try:
+            return self._links.significant(0.05)[:, self._model.owners("adjacency_")]
+        except ValueError as error:  # attribute lookups, such as an estimator's repr, expect this kind
+            raise AttributeError(str(error)) from None
+
+    @property
+    def dropped_terms_(self) -> np.ndarray:
+        """The terms left out because earlier ones already span them."""
+        names = self._function.design.names(slice(None))[self._model.fit.full.redundant]
+        return np.array(list(dict.fromkeys(names)), dtype=object)
+
+    @property
+    def lag_evidence_(self) -> pd.DataFrame:
+        """For each lag tried: the correlators' strength, and the drift's change from the chosen lag."""
+        return diagnostics.lag_evidence(self._fitted)
+
+    @property
+    def lag_coefficients_(self) -> pd.DataFrame:
+        """Each coefficient and its standard error at each lag tried, on the pilot rows."""
+        return diagnostics.lag_coefficients(self._fitted)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "_model" in self.__dict__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = False
+        tags.target_tags.multi_output = True
+        tags.regressor_tags.poor_score = True
+        return tags

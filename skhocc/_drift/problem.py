@@ -1,0 +1,126 @@
+"""From `HOCCRegressor`'s parameters and data to the equation that it has to solve."""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+import pandas as pd
+
+from skhocc._drift.model import Recording
+from skhocc._moments import RULES, DriftEquation, whiten
+from skhocc._moments.whitening import TOLERANCE
+from skhocc._parameters import lag_in_samples, one_of, support_mask
+from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
+from skhocc._runs.alignment import align
+from skhocc._runs.checks import too_few_rows
+from skhocc._solution import Plan, plan_drift
+from skhocc._terms import SHARED, Design, Terms, check_term_count
+from skhocc.basis._base import terms_of
+
+
+class Settings(Protocol):
+    basis: Any
+    lag: int | str
+    tau: float | None
+    dt: float | None
+    rule: str
+    correlators: Any
+    support: Any
+    inputs: Any
+    fit_intercept: bool
+
+
+def read_targets(y: Any) -> Table | None:
+    if y is None:
+        return None
+    if not isinstance(y, pd.Series | pd.DataFrame) and not (
+        isinstance(y, list | tuple) and len(y) and hasattr(y[0], "ndim") and y[0].ndim
+    ):
+        y = np.asarray(y)
+        y = y[:, None] if y.ndim == 1 else y
+    return read_table(y, "y")
+
+
+def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any) -> tuple[Runs, Recording]:
+    """The checked runs, and which of their columns the equations belong to."""
+    is_nested = settings.basis is not None
+    if not is_nested and y is None:
+        raise ValueError(
+            "Without a basis, HOCCRegressor requires y to be passed, but the target y is None. If X holds "
+            "the states, give a basis: HOCCRegressor(PolynomialBasis()).fit(X). If X holds terms, as in a "
+            "Pipeline, give their states' velocities: fit(X, velocities(X))."
+        )
+    if not is_nested and settings.inputs is not None:
+        raise ValueError(
+            "inputs needs the nested form. In a Pipeline, leave the inputs' columns out of y instead."
+        )
+    table, targets = read_table(X), read_targets(y)
+    runs = read_runs(table, targets, dt=settings.dt, time=time, trajectory=trajectory)
+    inputs = [] if settings.inputs is None else column_positions(settings.inputs, runs.names, "inputs")
+    owners = [column for column in range(len(runs.names)) if column not in inputs]
+    if not owners:
+        raise ValueError("Every column is an input, so there is no node to fit.")
+    if targets is None:
+        check_nodes(runs, owners)
+        return runs, Recording.of(runs, [runs.names[owner] for owner in owners], owners)
+
+    alignment = align(runs, targets, holds_states=is_nested)
+    matched = _owners_of(targets, runs, owners) if is_nested else None
+    nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
+    recording = Recording.of(alignment.runs, nodes, matched)
+    is_scalar = not targets.is_list and np.ndim(y if hasattr(y, "ndim") else np.asarray(y)) == 1
+    return alignment.runs, replace(recording, is_scalar=is_scalar, is_forward=alignment.is_forward)
+
+
+def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
+    """Lay out the terms, and choose what was left to choose."""
+    lag = lag_in_samples(settings.lag, settings.tau, runs.dt)
+    rule = None if one_of(settings.rule, "rule", ("auto", *RULES)) == "auto" else settings.rule
+    rule = rule or (None if recording.is_forward else "euler")
+    intercept = bool(one_of(settings.fit_intercept, "fit_intercept", (False, True)))
+    margins = lag or 0, int(runs.targets is None or rule != "euler")
+    if (usable := runs.count(*margins)) < 2:
+        raise ValueError(
+            too_few_rows(runs, usable, f"a next sample and {lag} earlier ones" if lag else "a next sample")
+        )
+
+    def laid_out(terms: Terms, tolerance: float = TOLERANCE) -> Any:
+        if recording.owners is None and np.any(terms.owners != SHARED):
+            raise ValueError(
+                "A per-node basis needs to know each column of y as a column of X. Omit y, or name its "
+                "columns alike."
+            )
+        if len(terms) + intercept == 0:
+            raise ValueError("The model has no terms: the basis is empty and fit_intercept is False.")
+        owners = recording.owners or [SHARED] * len(recording.nodes)
+        return whiten(
+            Design(terms, owners, intercept, dense=settings.correlators is not None),
+            runs,
+            *margins,
+            tolerance,
+        )
+
+    if settings.basis is None:
+        check_term_count(len(runs.names))
+        terms = laid_out(
+            Terms.of_columns(runs.names), max(TOLERANCE, 8 * float(np.finfo(runs.values.dtype).eps))
+        )
+    else:
+        terms = laid_out(terms_of(settings.basis, runs.table))
+    correlators = (
+        None if settings.correlators is None else laid_out(terms_of(settings.correlators, runs.table))
+    )
+    support = terms.design.support(support_mask(settings.support, recording.nodes, terms.design.terms.names))
+    nodes = np.array(recording.owners) if runs.targets is None else None
+    plan = plan_drift(runs, DriftEquation(terms, nodes, runs.dt, correlators=correlators), support, lag, rule)
+    # A fixed lag and rule ask for Eq. 11 as it stands, on which the two forms agree.
+    if recording.owners is None or not recording.is_forward or (lag is not None and rule is not None):
+        return plan
+    return plan.corrected(recording.owners, len(runs.names))
+
+
+def _owners_of(targets: Table, runs: Runs, nodes: list[int]) -> list[int] | None:
+    """The column of X whose velocity each column of y is, if names or else the count tell."""
+    if targets.labels is not None and runs.table.labels is not None and set(targets.names) <= set(runs.names):
+        return [runs.names.index(name) for name in targets.names]
+    return nodes if len(nodes) == len(targets.names) else None

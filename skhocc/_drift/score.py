@@ -1,0 +1,107 @@
+"""A score that a biased fit cannot win.
+
+Least squares predicts the next step best even where noise has biased it, so R^2 rewards the wrong model.
+A right drift is known instead by residuals that the earlier state says nothing about. The functions of
+that state, the rule and the lag come from the held-out rows alone, so all candidates face the same test.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from math import comb
+
+import numpy as np
+
+from skhocc._moments import Blocks, DriftEquation, Sides, Whitening, sum_moments, whiten
+from skhocc._runs import Runs, Window
+from skhocc._runs.checks import too_few_rows
+from skhocc._solution import System, plan_drift
+from skhocc._solution.ladder import next_rung
+from skhocc._solution.solution import ratio
+from skhocc._terms import Design, Terms
+from skhocc.basis import NetworkBasis, PolynomialBasis
+from skhocc.basis._base import terms_of
+
+ROWS_PER_FUNCTION = 20
+MOST_CROSS_TERMS = 130
+
+TestFunctions = Callable[[Runs, int], Terms]
+
+
+def powers(runs: Runs, order: int) -> Terms:
+    """All linear terms and each node's own powers, up to `order`; cross terms where the rows allow."""
+    n_columns, affordable = len(runs.names), runs.count(0, 1) // ROWS_PER_FUNCTION
+    degree = max(
+        each
+        for each in range(1, order + 1)
+        if each == 1 or comb(n_columns + each, each) <= min(affordable, MOST_CROSS_TERMS)
+    )
+    own = int(np.clip(runs.count(0, 1) // 6 - n_columns, 1, order))
+    return terms_of(PolynomialBasis(degree) + NetworkBasis(own), runs.table)
+
+
+def as_states(runs: Runs) -> Runs:
+    """The running sum of a given y: the states, up to an offset in each run."""
+    increments = np.nan_to_num(runs.velocities()) * (runs.dt if runs.steps is None else runs.steps[:, None])
+    states = np.cumsum(increments, axis=0) - increments
+    states -= states[runs.starts[np.searchsorted(runs.starts, np.arange(len(states)), side="right") - 1]]
+    table = replace(runs.table, values=states, labels=None)
+    return replace(runs, table=table, values=states, targets=None)
+
+
+def drift_score(
+    runs: Runs,
+    nodes: list[int],
+    drift: np.ndarray,
+    functions: TestFunctions = powers,
+    rule: str | None = None,
+) -> float:
+    """Minus what the earlier state explains of the residuals, as a share of the squared velocities."""
+    if (usable := runs.count(0, 1)) < 2:
+        raise ValueError(too_few_rows(runs, usable))
+
+    def reference(order: int) -> DriftEquation:
+        return DriftEquation(whiten(Design(functions(runs, order), nodes), runs), np.array(nodes), runs.dt)
+
+    equation = reference(3)
+    plan = plan_drift(runs, equation, equation.terms.design.support(), None, rule)
+    # Any bias left at the best lag for fitting would favour candidates that share it, so go one further.
+    strengths = {rung.lag: rung.strength for rung in plan.rungs}
+    lag = plan.equation.lag
+    lag = next_rung(lag) if strengths.get(next_rung(lag), 0) > 0.5 * strengths[lag] else lag
+    test = _Test(replace(reference(5), lag=lag, rule=plan.equation.rule), len(runs.names))
+
+    joint = replace(runs, values=np.hstack([runs.values, drift]))
+    total = sum_moments(joint, test, Blocks.covering(runs, 1)).total()
+    working = System(test.terms, total, test.terms.design.support()).solve(total.vector)[1]
+    explained = np.sum(working * total.vector, axis=1) / runs.count(test.before, test.after)
+    return -float(np.mean(ratio(explained, np.nanmean(runs.velocities()[:, nodes] ** 2, axis=0))))
+
+
+@dataclass(frozen=True)
+class _Test:
+    """Least squares of the residuals on the earlier functions. The window's last columns hold the drift."""
+
+    reference: DriftEquation
+    n_columns: int
+    correlators: None = None
+
+    @property
+    def terms(self) -> Whitening:
+        return self.reference.terms
+
+    @property
+    def before(self) -> int:
+        return self.reference.before
+
+    @property
+    def after(self) -> int:
+        return self.reference.after
+
+    def sides(self, window: Window) -> Sides:
+        sides = self.reference.sides(replace(window, values=window.values[: self.n_columns]))
+        size = len(sides.correlators)
+        mean_drift = np.empty_like(sides.stacked[size:])
+        self.reference.average(window, window.values[self.n_columns :], mean_drift)
+        sides.stacked[:size] = sides.correlators
+        sides.stacked[size:] -= mean_drift
+        return sides

@@ -1,0 +1,203 @@
+"""The drift of a noisy network, from high-order correlations."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+import pandas as pd
+
+from skhocc._drift import DriftEstimator, DriftModel
+from skhocc._drift.fixed_points import find_fixed_points
+from skhocc._drift.problem import plan_problem, read_problem, read_targets
+from skhocc._drift.score import as_states, drift_score
+from skhocc._parameters import one_of
+from skhocc._report import stderr_by_place
+from skhocc._runs import Runs, Table, read_runs, read_table
+from skhocc._solution import finish_drift, sum_drift
+
+
+class HOCCRegressor(DriftEstimator):
+    """Recover the drift ``f`` of ``dx/dt = f(x) + noise`` from a recording of ``x``.
+
+    Velocities and candidate terms are both correlated with the terms at an earlier time, which the noise
+    has forgotten, and the coefficients follow from one linear system (Eqs. 4-11 and 15). The result holds
+    under state-dependent, coloured and measurement noise. The calculus is Ito's.
+
+    In the *nested* form, ``basis`` is given and ``X`` holds the states. In the *Pipeline* form, ``X`` holds
+    the terms from an earlier step and ``y`` holds ``velocities(states)``.
+
+    Parameters
+    ----------
+    basis : transformer, optional
+        The candidate terms: one of :mod:`skhocc.basis`, or any scikit-learn transformer.
+    lag : int or "auto", default="auto"
+        How many samples earlier the correlators are taken. "auto" takes the lag beyond which the estimate
+        no longer changes; if there is none, it warns and widens the intervals.
+    tau : float, optional
+        The lag in units of time, instead of ``lag``.
+    dt : float, optional
+        The length of one sampling step. By default it is read from the index.
+    rule : {"auto", "euler", "trapezoid", "simpson"}, default="auto"
+        How the terms are averaged over a step. "euler" with a fixed lag is exactly Eq. 11. "auto" takes
+        "simpson" where the trapezoid's error is not lost in the sampling error.
+    sparse : bool, default=False
+        Whether to keep only the terms that the data needs.
+    correlators : transformer, optional
+        Functions of the earlier row to correlate with, at least as many as the terms. By default, the terms.
+    support : array of bool of shape (n_nodes, n_terms), DataFrame or dict, optional
+        The terms that each node's equation may hold. A dict maps a node's name to its terms' names.
+    inputs : list of str or int, optional
+        Columns that drive the system and have no equation of their own.
+    fit_intercept : bool, default=True
+        Whether each equation has a constant term.
+
+    Attributes
+    ----------
+    coef_, coef_stderr_ : ndarray of shape (n_nodes, n_terms)
+        Zero for a term that a node's equation lacks. The error of an unidentified term is infinite.
+    intercept_, intercept_stderr_ : ndarray of shape (n_nodes,)
+    term_names_ : ndarray of shape (n_terms,)
+    node_names_ : ndarray of shape (n_nodes,)
+    lag_ : int
+    tau_, dt_ : float
+    rule_, time_unit_ : str
+    measurement_noise_ : ndarray of shape (n_nodes,)
+        The variance of white measurement noise, or zero where none is evident.
+
+    Examples
+    --------
+    >>> from skhocc import HOCCRegressor
+    >>> from skhocc.basis import PolynomialBasis
+    >>> from skhocc.datasets import make_lorenz
+    >>> X = make_lorenz(random_state=0).X
+    >>> HOCCRegressor(PolynomialBasis(order=2), sparse=True).fit(X).equations(precision=1)[2]
+    'dz/dt = -3 z + 1 x y  [per unit of time]'
+    """
+
+    def __init__(
+        self,
+        basis: Any = None,
+        *,
+        lag: int | str = "auto",
+        tau: float | None = None,
+        dt: float | None = None,
+        rule: str = "auto",
+        sparse: bool = False,
+        correlators: Any = None,
+        support: Any = None,
+        inputs: Any = None,
+        fit_intercept: bool = True,
+    ) -> None:
+        self.basis = basis
+        self.lag = lag
+        self.tau = tau
+        self.dt = dt
+        self.rule = rule
+        self.sparse = sparse
+        self.correlators = correlators
+        self.support = support
+        self.inputs = inputs
+        self.fit_intercept = fit_intercept
+
+    def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+        """Fit the equations.
+
+        Parameters
+        ----------
+        X : DataFrame, array of shape (n_rows, n_columns), or a list of them
+            Rows in time order. A pandas index is time; in a MultiIndex, time is the last level and the
+            others name the trajectory. NaN and jumps in time are gaps, which no difference crosses.
+        y : DataFrame or array of shape (n_rows, n_nodes), optional
+            The velocities. Needed without a ``basis``; otherwise derived from ``X`` if not given.
+        time, trajectory : array-like of shape (n_rows,), optional
+            Each row's time and trajectory, for arrays.
+        """
+        one_of(self.sparse, "sparse", (False, True))
+        runs, recording = read_problem(self, X, y, time, trajectory)
+        plan = plan_problem(self, runs, recording)
+        self._adopt(DriftModel(finish_drift(plan, sum_drift(runs, plan), self.sparse), recording), runs.table)
+        return self
+
+    def _adopt(self, model: DriftModel, table: Table) -> None:
+        super()._adopt(model, table)
+        solution, design = model.fit.solution, model.fit.solution.terms.design
+        self.term_names_ = design.terms.names
+        self.coef_, self.intercept_ = design.by_term(solution.coef.value)
+        self.coef_stderr_, self.intercept_stderr_ = design.by_term(stderr_by_place(solution))
+
+    def residuals(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Any:
+        """Each row's velocity, less the drift averaged over the same step: the noise.
+
+        Parameters
+        ----------
+        X, y, time, trajectory
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        residuals : DataFrame, array or list, like X, of shape (n_rows, n_nodes)
+            NaN where the row has no next sample.
+        """
+        runs = self._read(X, y, time, trajectory)
+        recording, labels = self._model.recording, runs.table.labels
+        columns = recording.nodes if labels is None or recording.owners is None else labels[recording.owners]
+        return runs.like(self._model.residuals(runs), columns)
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None
+    ) -> float:
+        """How little of the residuals the earlier state explains: zero at best, and negative.
+
+        Unlike R^2, it does not favour a fit that noise has biased, so a search can choose the lag with it.
+
+        Parameters
+        ----------
+        X, y, time, trajectory
+            As in :meth:`fit`.
+        sample_weight : None
+            Not supported; a Pipeline passes it.
+        """
+        if sample_weight is not None:
+            raise ValueError("score takes no sample_weight: its rows are not independent samples.")
+        runs = self._read(X, y, time, trajectory)
+        recording, drift = self._model.recording, self._function(runs.values)
+        if runs.targets is None:
+            return drift_score(runs, self._model.owners("score without y"), drift)
+        return drift_score(
+            as_states(runs),
+            list(range(drift.shape[1])),
+            drift,
+            rule=None if recording.is_forward else "euler",
+        )
+
+    def fixed_points(self, alpha: float = 0.05, *, inputs: Mapping[Any, float] | None = None) -> pd.DataFrame:
+        """The states in or near the data at which the drift vanishes, found by Newton's method.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+        inputs : dict, optional
+            Values at which to hold the input columns. By default, their means.
+
+        Returns
+        -------
+        DataFrame
+            A row for each fixed point. Each node has a column, with ``<node>_lower`` and ``<node>_upper``.
+            ``eigenvalues`` holds those of the Jacobian, least stable first, and ``eigenvalues_lower`` and
+            ``eigenvalues_upper`` bound their real and imaginary parts. ``stable`` is the verdict, ``certain``
+            says whether the intervals bear it out, and ``period`` is that of the least damped oscillation.
+        """
+        return find_fixed_points(self._fitted, inputs, alpha)
+
+    def _read(self, X: Any, y: Any, time: Any, trajectory: Any) -> Runs:
+        recording = self._fitted.recording
+        table, targets = read_table(X, fitted=self), read_targets(y)
+        if targets is None and recording.owners is None:
+            raise ValueError(
+                "This model was fitted to a given y, so it needs y here too: pass velocities(states)."
+            )
+        if targets is not None and targets.values.shape[1] != len(recording.nodes):
+            raise ValueError(
+                f"y has {targets.values.shape[1]} columns, but the model has {len(recording.nodes)} nodes."
+            )
+        return recording.in_its_unit(read_runs(table, targets, dt=self.dt, time=time, trajectory=trajectory))
