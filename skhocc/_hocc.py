@@ -148,6 +148,7 @@ class HOCCRegressor(DriftEstimator):
         """How little of the residuals the earlier state explains: zero at best, and negative.
 
         Unlike R^2, it does not favour a fit that noise has biased, so a search can choose the lag with it.
+        The fit's own sampling variance counts against it, too.
 
         Parameters
         ----------
@@ -160,13 +161,11 @@ class HOCCRegressor(DriftEstimator):
             raise ValueError("score takes no sample_weight: its rows are not independent samples.")
         runs = self._read(X, y, time, trajectory)
         recording, drift = self._model.recording, self._function(runs.values)
-        if runs.targets is None:
-            return drift_score(runs, self._model.owners("score without y"), drift)
+        nodes = recording.owners if runs.targets is None else None
+        runs = runs if nodes else as_states(runs)
+        rule = None if recording.is_forward else "euler"
         return drift_score(
-            as_states(runs),
-            list(range(drift.shape[1])),
-            drift,
-            rule=None if recording.is_forward else "euler",
+            runs, nodes or list(range(drift.shape[1])), drift, rule=rule, solution=self._model.fit.solution
         )
 
     def fixed_points(self, alpha: float = 0.05, *, inputs: Mapping[Any, float] | None = None) -> pd.DataFrame:

@@ -137,6 +137,8 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
             "Rule": self.rule_,
             "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(full.counts)} blocks",
         }
+        if (smoothing := model.fit.plan.equation.smoothing) > 1:
+            facts["Lag"] += f", with correlators averaged over {smoothing} rows against measurement noise"
         if np.isfinite(model.fit.plan.rule_error):
             facts["Sampling"] = (
                 f"the trapezoid rule's error is {100 * model.fit.plan.rule_error:.2g}% of the drift"

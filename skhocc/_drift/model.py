@@ -63,18 +63,30 @@ class DriftModel:
 
     def residuals(self, runs: Runs) -> np.ndarray:
         """Each row's velocity less the drift's mean over its step, NaN where it has no next sample."""
-        rule, owners = self.fit.plan.equation.rule, self.recording.owners
-        rest = runs.velocities() if runs.targets is not None else runs.velocities()[:, owners]
-        drift = self.function(runs.values)
+        rule, drift = self.fit.plan.equation.rule, self.function(runs.values)
+        rest = runs.velocities() if runs.targets is not None else runs.velocities()[:, self.recording.owners]
         if rule == "euler":
             return rest - drift
-        mean = (drift[:-1] + drift[1:]) / 2
-        if rule == "simpson" and owners is not None:
-            # Simpson's rule within one step, with the midpoint of the cubic that matches both ends.
-            middle = np.add(runs.values[:-1], runs.values[1:], dtype=float) / 2
-            middle[:, owners] += (
-                (runs.dt if runs.steps is None else runs.steps[:-1, None]) / 8 * (drift[:-1] - drift[1:])
-            )
-            mean = (mean + 2 * self.function(middle)) / 3
-        rest[:-1] -= mean
+        steps = runs.dt if runs.steps is None else runs.steps[:-1, None]
+        rest[:-1] -= self.step_means(runs.values, drift, steps, rule)
         return rest
+
+    def step_means(
+        self, states: np.ndarray, drift: np.ndarray, steps: float | np.ndarray, rule: str
+    ) -> np.ndarray:
+        """The mean of the drift from each row of `states` to the next, given its values at the rows."""
+        if rule == "euler":
+            return drift[:-1]
+        owners, mean = self.recording.owners, (drift[:-1] + drift[1:]) / 2
+        if rule != "simpson" or owners is None:
+            return mean
+        # Simpson's rule within one step, with the midpoint of the cubic that matches both ends.
+        middle = np.add(states[:-1, owners], states[1:, owners], dtype=float) / 2
+        middle += steps / 8 * (drift[:-1] - drift[1:])
+        # Inputs are never interpolated: halfway from month 12 to month 1 is not month 6.5.
+        ends = [states[:-1]] if len(owners) == states.shape[1] else [states[:-1], states[1:]]
+        for end in ends:
+            between = end.astype(float)
+            between[:, owners] = middle
+            mean += 2 / len(ends) * self.function(between)
+        return mean / 3

@@ -65,7 +65,7 @@ def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any)
         return runs, Recording.of(runs, [runs.names[owner] for owner in owners], owners)
 
     alignment = align(runs, targets, holds_states=is_nested)
-    matched = _owners_of(targets, runs, owners) if is_nested else None
+    matched = owners_of(targets, runs, owners) if is_nested else None
     nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
     recording = Recording.of(alignment.runs, nodes, matched)
     is_scalar = not targets.is_list and np.ndim(y if hasattr(y, "ndim") else np.asarray(y)) == 1
@@ -119,7 +119,7 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
     return plan.corrected(recording.owners, len(runs.names))
 
 
-def _owners_of(targets: Table, runs: Runs, nodes: list[int]) -> list[int] | None:
+def owners_of(targets: Table, runs: Runs, nodes: list[int]) -> list[int] | None:
     """The column of X whose velocity each column of y is, if names or else the count tell."""
     if targets.labels is not None and runs.table.labels is not None and set(targets.names) <= set(runs.names):
         return [runs.names.index(name) for name in targets.names]

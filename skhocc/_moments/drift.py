@@ -17,8 +17,9 @@ TWO_TRAPEZOIDS = "two trapezoids"
 class DriftEquation:
     """Row `k` sets the mean velocity from `k` to `k + span` against the rule's mean of the terms.
 
-    Its correlators are taken at row `k - lag`. Each row is weighted by the time that it covers, since a
-    velocity over a short step is the noisier.
+    Its correlators are taken at row `k - lag`, or averaged over the `smoothing` rows (a power of two) that
+    end there, which rids them of most measurement noise. Each row is weighted by the time that it covers,
+    since a velocity over a short step is the noisier.
     """
 
     terms: Whitening
@@ -27,6 +28,7 @@ class DriftEquation:
     lag: int = 0
     rule: str = "euler"
     correlators: Whitening | None = None
+    smoothing: int = 1
 
     @property
     def span(self) -> int:
@@ -34,7 +36,7 @@ class DriftEquation:
 
     @property
     def before(self) -> int:
-        return self.lag
+        return self.lag + self.smoothing - 1
 
     @property
     def after(self) -> int:
@@ -52,9 +54,10 @@ class DriftEquation:
         weights = window.usable
         if steps is not None:
             weights = np.divide(duration, self.span * self.dt) * (1.0 if weights is None else weights)
-        if self.correlators is None:
-            return Sides(window.at(values, -self.lag), stacked, weights)
-        return Sides(self.correlators(window.at(window.values, -self.lag)), stacked, weights)
+        earlier = values if self.correlators is None else self.correlators(window.values)
+        for doubling in range(self.smoothing.bit_length() - 1):
+            earlier = 0.5 * (earlier[..., : -(2**doubling)] + earlier[..., 2**doubling :])
+        return Sides(window.at(earlier, -self.before), stacked, weights)
 
     def average(self, window: Window, values: np.ndarray, out: np.ndarray) -> None:
         """Write the rule's mean of `values` over each row's span."""

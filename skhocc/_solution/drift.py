@@ -17,6 +17,7 @@ from skhocc._solution.sparse import select_terms
 QUICK_ROWS = 1 << 13
 THOROUGH_ROWS = 1 << 19
 THOROUGH_PRODUCTS = 2e9  # multiplications in one pilot fit
+MOST_SMOOTHING = 16
 INFLUENCE_CELLS = 1 << 25
 SIMPSON_REMAINDER = 0.25  # the most of the trapezoid's error that Simpson's rule is taken to leave
 
@@ -127,7 +128,7 @@ def finish_drift(plan: Plan, fit: Fit, sparse: bool) -> DriftFit:
 def sum_drift(runs: Runs, plan: Plan) -> Fit:
     blocks = all_blocks(runs, plan.equation)
     return fit_equation(runs, plan.equation, blocks, plan.support).joined(
-        blocks.outlasting(plan.equation.lag)
+        blocks.outlasting(plan.equation.before)
     )
 
 
@@ -154,7 +155,23 @@ def _revised(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | No
         better, trapezoid_error = _with_rule(ladder, choice.lag)
         if better is not ladder:
             ladder, choice = better, better.climb()
-    return _plan(ladder, choice, trapezoid_error)
+    plan = _plan(ladder, choice, trapezoid_error)
+    if choice.lag and choice.is_settled and choice.memory.measurement_noise().any():
+        return replace(plan, equation=_smoothed(ladder, choice.lag))
+    return plan
+
+
+def _smoothed(ladder: Ladder, lag: int) -> DriftEquation:
+    """Average the correlators over more rows for as long as that makes the fit more precise."""
+    while ladder.has_rows(lag + 2 * ladder.equation.smoothing):
+        smoother = replace(ladder, equation=replace(ladder.equation, smoothing=2 * ladder.equation.smoothing))
+        if (
+            np.mean(ratio(smoother.variance(lag), ladder.variance(lag))) > 0.99
+            or smoother.equation.smoothing > MOST_SMOOTHING
+        ):
+            break
+        ladder = smoother
+    return replace(ladder.equation, lag=lag)
 
 
 def _plan(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None) -> Plan:

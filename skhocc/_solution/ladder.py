@@ -58,7 +58,7 @@ class Ladder:
 
     def is_usable(self, lag: int) -> bool:
         """Whether enough rows remain at this lag, and the correlators still track the terms."""
-        if not self._has_rows(lag):
+        if not self.has_rows(lag):
             return False
         reference = self.fit(min(lag, 1)).strength if lag > 1 else WEAK
         return bool(np.median(self.fit(lag).strength - WEAKEST * reference) >= 0)
@@ -88,7 +88,7 @@ class Ladder:
             for longer in self._ahead(lag)
             if longer == next_rung(lag) or self._p_value(lag, longer) < 0.05
         ]
-        rungs += ahead or [1] * (lag == 0 and self._has_rows(1))
+        rungs += ahead or [1] * (lag == 0 and self.has_rows(1))
         steadiest = min(rungs[:-1] or rungs, key=lambda rung: self._unsteadiness(rung, rungs))
         return LagChoice(
             steadiest, False, self.memory(steadiest), [rung for rung in rungs if rung != steadiest]
@@ -120,7 +120,7 @@ class Ladder:
     def change(self, lag: int, other: int) -> Estimate:
         return self.fit(other).solution.field - self.fit(lag).solution.field
 
-    def _has_rows(self, lag: int) -> bool:
+    def has_rows(self, lag: int) -> bool:
         rows, at_zero = (self.blocks.counts(self.runs, each, self.equation.after).sum() for each in (lag, 0))
         is_short = lag <= 1 or lag <= min(LONGEST, at_zero / 12)
         return bool(is_short and rows >= max(0.3 * at_zero, 2 * self.support.sum(axis=1).max() + 2))

@@ -10,54 +10,56 @@ from skhocc._solution.solution import Estimate, degrees_of_freedom
 from skhocc._solution.system import Subset
 
 ONE_BY_ONE = 12  # with more weak terms than this, several go at once
-MOST_ROUNDS = 20
+MOST_ROUNDS = 30
 
 
 def select_terms(fit: Fit) -> Fit:
     """Drop each equation's weakest terms, and take back any that prove needed, until all stand.
 
     A term stands if its squared z-score exceeds the logarithm of the number of rows, as in Schwarz's
-    criterion, or twice that of the number of candidates, which is as high as chance would reach.
+    criterion, and also the highest that chance would give among so many candidates. Of two terms that
+    can stand in for each other, the one of higher degree has to fit better by a margin.
     """
-    solution = fit.solution
+    solution, design = fit.solution, fit.system.terms.design
     dof = degrees_of_freedom(fit.counts)
     z = np.sqrt(max(np.log(fit.counts.sum()), 2 * np.log(max(solution.used.sum(), 1)) + 2))
     threshold = -special.stdtrit(dof, special.ndtr(-z))
+    degrees = np.append(design.terms.degrees, [0, 0])[design.index]
     support = np.zeros_like(solution.used)
     for equation in range(len(support)):
         sums = Estimate(
             fit.system.total.vector[equation], fit.imbalances[:, equation], fit.doubts[:, equation], dof
         )
-        support[equation, _select(fit, equation, sums, threshold)] = True
+        # Naming one of n equally simple terms costs log n, which is 2 log n in squared z-score.
+        costs = 2 * np.log(np.searchsorted(np.sort(degrees[equation]), degrees[equation], side="right"))
+        support[equation, _select(fit, equation, sums, costs, threshold)] = True
     return fit.restricted(support)
 
 
-def _select(fit: Fit, equation: int, sums: Estimate, threshold: float) -> np.ndarray:
+def _select(fit: Fit, equation: int, sums: Estimate, costs: np.ndarray, threshold: float) -> np.ndarray:
     system, candidates = fit.system, np.flatnonzero(fit.solution.used[equation])
     if len(candidates) >= fit.counts.sum():
         return candidates
     matrix, pairing = system.total.matrix.of_equation(equation), system.correlator_of_each_term(equation)
-    places, t_values = (
-        candidates,
-        fit.solution.coef.map(lambda coef: coef[..., equation, candidates]).t_value(),
-    )
-    subset = None
+    t_values = fit.solution.coef.map(lambda coef: coef[..., equation, candidates]).t_value()
+    places, subset, seen = candidates, None, set()
     for _ in range(MOST_ROUNDS):
-        while n_weak := np.count_nonzero(t_values < threshold):
-            places = np.delete(places, np.argsort(t_values)[: max(1, (n_weak - ONE_BY_ONE) * 7 // 8)])
+        while len(weak := np.flatnonzero(t_values < threshold)):
+            order = np.argsort(t_values[weak] ** 2 - costs[places[weak]])
+            places = np.delete(places, weak[order[: max(1, (len(weak) - ONE_BY_ONE) * 7 // 8)]])
             subset = system.subset(equation, places)
             t_values = sums.map(subset.coefficients).t_value()
         absent = np.setdiff1d(candidates, places)
-        if subset is None or len(absent) == 0:
+        if subset is None or len(absent) == 0 or tuple(places) in seen:
             break
+        seen.add(tuple(places))
         # What the kept terms leave of an absent term's moment has that term's t-value, were it added.
         gains = sums.map(partial(_left_over, matrix, subset, pairing)).t_value()[absent]
-        if gains.max() < threshold:
-            break
-        places = np.union1d(places, absent[np.argmax(gains)])
-        subset = system.subset(equation, places)
-        t_values = sums.map(subset.coefficients).t_value()
-    return places
+        # Even a weak one is tried, since it may displace a term that only stood in for it.
+        trial = np.union1d(places, absent[np.argmax(gains**2 - costs[absent])])
+        subset = system.subset(equation, trial)
+        places, t_values = trial, sums.map(subset.coefficients).t_value()
+    return places[t_values >= threshold]
 
 
 def _left_over(matrix: np.ndarray, kept: Subset, pairing: np.ndarray, sums: np.ndarray) -> np.ndarray:

@@ -105,6 +105,13 @@ class Terms:
         return np.array([term.owner for term in self.terms], dtype=np.intp)
 
     @cached_property
+    def degrees(self) -> np.ndarray:
+        """The sum of each term's powers and harmonic numbers."""
+        return np.array(
+            [sum(abs(factor.order) for factor in term.factors) for term in self.terms], dtype=np.intp
+        )
+
+    @cached_property
     def reads(self) -> list[frozenset[int]] | None:
         """The columns that each term depends on; None if a foreign transformer hides that."""
         each = [[factor.reads for factor in term.factors] for term in self.terms]
