@@ -2,6 +2,7 @@
 
 from skhocc._hocc import HOCCRegressor
 from skhocc._nest import nest
+from skhocc._noise import NoiseStructureEstimator
 from skhocc._warnings import IdentificationWarning
 
-__all__ = ["HOCCRegressor", "IdentificationWarning", "nest"]
+__all__ = ["HOCCRegressor", "IdentificationWarning", "NoiseStructureEstimator", "nest"]

@@ -1,0 +1,94 @@
+"""The noise's equation (Eqs. 13 and 14): products of residuals against the terms of Q."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skhocc._moments import DriftEquation, Sides, Whitening
+from skhocc._noise.elements import Elements
+from skhocc._noise.residuals import Residuals
+from skhocc._runs import Window
+
+
+@dataclass(frozen=True)
+class NoiseEquation:
+    """Row `k` sets its residual, times the residual steps from `k` on, against the terms' mean over its step.
+
+    The later steps count twice, for the earlier ones that they mirror. Their weight is 1 up to `lag` and
+    falls to 0 over `taper` more, so the sum is the noise's total intensity, and white measurement noise
+    cancels in it. Looking only forward lets the correlators be as near as row `k - lag`.
+    """
+
+    terms: Whitening
+    residuals: Residuals
+    elements: Elements
+    lag: int = 0
+    taper: int = 1
+    correlators: Whitening | None = None
+    gain: np.ndarray | None = None  # restores what the drift's fit has taken from each node's residuals
+
+    @property
+    def before(self) -> int:
+        return self.lag
+
+    @property
+    def after(self) -> int:
+        return self.lag + self.taper
+
+    def sides(self, window: Window) -> Sides:
+        rates, carried = self.residuals(window)
+        steps = self.residuals.dt if window.steps is None else window.steps
+        if self.gain is not None:
+            rates = rates * self.gain[:, None, None]
+        products = self.elements.products(rates, self._summed(rates * steps))
+        if carried is not None:
+            products -= self.elements.products(carried, carried * steps)
+        sides = _against_terms(self, window, products, "trapezoid")
+        # A square is as precise over a short step as over a long one; a sum over time is not.
+        return sides if self.lag else replace(sides, weights=window.usable)
+
+    def _summed(self, kicks: np.ndarray) -> np.ndarray:
+        """Each kick plus twice the weighted later ones. The trapezoid is a mean of `taper` plain sums."""
+        if self.lag == 0:
+            return kicks
+        once = np.cumsum(kicks, axis=-1)
+        twice, size = np.cumsum(once, axis=-1), kicks.shape[-1] - self.after
+        ahead = twice[..., self.after - 1 :][..., :size] - twice[..., self.lag - 1 :][..., :size]
+        kicks[..., :size] += 2 * (ahead / self.taper - once[..., :size])
+        return kicks
+
+
+@dataclass(frozen=True)
+class PrintedEquation:
+    """Eq. 14: the velocity at row `k` times the change from `k - lag` to `k + lag`, against the terms at `k`."""
+
+    terms: Whitening
+    residuals: Residuals  # without a drift
+    elements: Elements
+    lag: int = 1
+    correlators: Whitening | None = None
+
+    @property
+    def before(self) -> int:
+        return self.lag
+
+    @property
+    def after(self) -> int:
+        return self.lag
+
+    def sides(self, window: Window) -> Sides:
+        rates = self.residuals(window)[0]
+        steps = rates * (self.residuals.dt if window.steps is None else window.steps)
+        path, change = np.cumsum(steps, axis=-1) - steps, np.zeros_like(steps)
+        window.at(change)[...] = window.at(path, self.lag) - window.at(path, -self.lag)
+        return _against_terms(self, window, self.elements.products(rates, change), "euler")
+
+
+def _against_terms(
+    equation: NoiseEquation | PrintedEquation, window: Window, products: np.ndarray, rule: str
+) -> Sides:
+    """The products stand where the drift's equation has its velocities."""
+    like_drift = DriftEquation(
+        equation.terms, None, equation.residuals.dt, equation.lag, rule, equation.correlators
+    )
+    return like_drift.sides(replace(window, targets=products))

@@ -1,0 +1,135 @@
+"""From `NoiseStructureEstimator`'s parameters and data to the equation that it has to solve."""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from skhocc._drift import Recording
+from skhocc._drift.problem import owners_of, read_targets
+from skhocc._moments import Whitening, whiten
+from skhocc._moments.whitening import TOLERANCE
+from skhocc._noise.elements import Elements
+from skhocc._noise.equation import NoiseEquation
+from skhocc._noise.fit import NoisePlan, check_margins, plan_noise
+from skhocc._noise.pilot import NEGLIGIBLE
+from skhocc._noise.residuals import Residuals
+from skhocc._parameters import lag_in_samples, one_of, support_mask
+from skhocc._runs import Runs, read_runs, read_table
+from skhocc._terms import SHARED, Design, Term, Terms, check_term_count
+from skhocc.basis._base import terms_of
+
+MOST_COEFFICIENTS = 5_000_000
+
+
+class Settings(Protocol):
+    basis: Any
+    lag: int | str
+    tau: float | None
+    dt: float | None
+    structure: str
+    correlators: Any
+    support: Any
+    as_printed: bool
+
+
+def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any) -> tuple[Runs, Recording]:
+    """The runs of a given y, and which columns of X its nodes are, where X holds the states."""
+    targets = read_targets(y)
+    assert targets is not None
+    runs = read_runs(read_table(X), targets, dt=settings.dt, time=time, trajectory=trajectory)
+    owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
+    nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
+    return runs, Recording.of(runs, nodes, owners)
+
+
+def residuals_of(drift: Any, runs: Runs) -> Residuals:
+    if runs.targets is not None:
+        return Residuals(runs.dt, None)
+    model = drift._fitted
+    return Residuals(runs.dt, model.recording.owners, model, model.fit.plan.equation.rule)
+
+
+def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Any) -> NoisePlan:
+    """Lay out the terms, and choose what was left to choose."""
+    lag = lag_in_samples(settings.lag, settings.tau, runs.dt)
+    if settings.as_printed and lag == 0:
+        raise ValueError("as_printed needs a lag of at least 1: Eq. 13 is zero at lag 0.")
+    check_margins(runs, lag or 0, max(lag or 0, 1))
+    elements = Elements(recording.nodes, settings.structure == "full")
+
+    def laid_out(terms: Terms, tolerance: float = TOLERANCE) -> tuple[Whitening, np.ndarray | None]:
+        design, mask = _design(terms, elements, recording.owners, settings.correlators is not None)
+        return whiten(design, runs, lag or 0, 1, tolerance), mask
+
+    if settings.basis is not None:
+        terms, allowed = laid_out(terms_of(settings.basis, runs.table))
+    elif runs.targets is None:
+        terms, allowed = laid_out(Terms(tuple(runs.names), ()))
+    else:
+        check_term_count(len(runs.names))
+        rounding = 8 * float(np.finfo(runs.values.dtype).eps)
+        terms, allowed = laid_out(Terms.of_columns(runs.names), max(TOLERANCE, rounding))
+    correlators = None
+    if settings.correlators is not None:
+        correlators = laid_out(terms_of(settings.correlators, runs.table))[0]
+    mask = support_mask(_by_label(settings.support, elements), elements.labels, terms.design.terms.names)
+    if allowed is not None:
+        mask = allowed if mask is None else mask & allowed
+    equation = NoiseEquation(
+        terms, residuals_of(drift, runs), elements, correlators=correlators, gain=_gain(drift, recording)
+    )
+    return plan_noise(runs, equation, terms.design.support(mask), lag, settings.as_printed)
+
+
+def check_options(settings: Settings) -> None:
+    """Refuse bad options before any drift is fitted."""
+    one_of(settings.structure, "structure", ("diagonal", "full"))
+    one_of(settings.as_printed, "as_printed", (False, True))
+    lag_in_samples(settings.lag, settings.tau, 1.0)
+
+
+def _design(
+    terms: Terms, elements: Elements, owners: list[int] | None, dense: bool
+) -> tuple[Design, np.ndarray | None]:
+    """The layout, and the terms that each element may hold where the layout does not say so."""
+    is_per_node = bool(np.any(terms.owners != SHARED))
+    if owners is None and is_per_node:
+        raise ValueError(
+            "A per-node basis needs to know each column of y as a column of X. Omit y, or name its columns "
+            "alike."
+        )
+    if not elements.is_full:
+        return Design(terms, owners or [SHARED] * len(elements), dense=dense), None
+    if len(elements) * (len(terms) + 1) > MOST_COEFFICIENTS:
+        raise ValueError(
+            f"The model is too large: {len(elements):,} elements of Q with {len(terms) + 1:,} terms each, "
+            f"where the limit is {MOST_COEFFICIENTS:,} coefficients. Use structure='diagonal' or fewer terms."
+        )
+    # An element off the diagonal holds the own terms of both its nodes.
+    mask = terms.support(owners)[elements.pairs].any(axis=0) if owners and is_per_node else None
+    shared = replace(terms, terms=tuple(Term(term.factors) for term in terms.terms))
+    return Design(shared, [SHARED] * len(elements), dense=dense), mask
+
+
+def _by_label(support: Any, elements: Elements) -> Any:
+    """A dict's keys may also be pairs of nodes, in either order."""
+    if not isinstance(support, dict):
+        return support
+    labels = {
+        (elements.nodes[i], elements.nodes[j])[::order]: label
+        for (i, j), label in zip(elements.pairs.T, elements.labels, strict=True)
+        for order in (1, -1)
+    }
+    return {labels.get(key, key): terms for key, terms in support.items()}
+
+
+def _gain(drift: Any, recording: Recording) -> np.ndarray | None:
+    """A drift that was fitted to these very rows has absorbed a share `terms / rows` of the noise."""
+    if drift is None or not np.array_equal(drift._fitted.recording.sample, recording.sample):
+        return None
+    solution = drift._fitted.fit.solution
+    absorbed = solution.used.sum(axis=1) / solution.counts.sum()
+    if absorbed.max() < NEGLIGIBLE * np.sqrt(2 / solution.counts.sum()):
+        return None
+    return 1 / np.sqrt(1 - np.minimum(absorbed, 0.9))
