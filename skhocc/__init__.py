@@ -3,6 +3,7 @@
 from skhocc._hocc import HOCCRegressor
 from skhocc._nest import nest
 from skhocc._noise import NoiseStructureEstimator
+from skhocc._phase import PhaseNetworkEstimator
 from skhocc._warnings import IdentificationWarning
 
-__all__ = ["HOCCRegressor", "IdentificationWarning", "NoiseStructureEstimator", "nest"]
+__all__ = ["HOCCRegressor", "IdentificationWarning", "NoiseStructureEstimator", "PhaseNetworkEstimator", "nest"]

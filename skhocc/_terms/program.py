@@ -172,10 +172,11 @@ class _Compiler:
 
         rate = math.tau / factor.period
         if factor.minus is not None:
+            other = factor.minus_order or factor.order
             (sin_a, cos_a), (sin_b, cos_b), sign = (
                 pair(factor.column, factor.order),
-                pair(factor.minus, factor.order),
-                -1.0,
+                pair(factor.minus, abs(other)),
+                -math.copysign(1, other),
             )
         elif corrected and self.blur is not None:
             return (
@@ -203,11 +204,8 @@ class _Compiler:
 def _parts(factor: Factor) -> list[Factor]:
     if factor.minus is None:
         return [factor]
-    return [
-        Factor(kind, column, factor.order, factor.period)
-        for kind in ("sin", "cos")
-        for column in (factor.column, factor.minus)
-    ]
+    angles = (factor.column, factor.order), (factor.minus, abs(factor.minus_order or factor.order))
+    return [Factor(kind, column, order, factor.period) for kind in ("sin", "cos") for column, order in angles]
 
 
 def _batches(steps: list[Step]) -> Iterator[tuple[Op, float, list[slice]]]:

@@ -27,7 +27,8 @@ class Foreign:
 class Factor(NamedTuple):
     """`x^order`, `|x|^order`, `exp(order x)`, or `sin` or `cos` of `2 pi order (x - minus) / period`.
 
-    `x` is the state in `column`. For a foreign factor, `column` counts the outputs of `foreign`.
+    `x` is the state in `column`. For a foreign factor, `column` counts the outputs of `foreign`. With
+    `minus_order`, of either sign, the angle is `2 pi (order x - minus_order minus) / period`.
     """
 
     kind: Literal["power", "abs", "sin", "cos", "exp", "foreign"]
@@ -36,6 +37,7 @@ class Factor(NamedTuple):
     period: float = math.tau
     minus: int | None = None
     foreign: Foreign | None = None
+    minus_order: int | None = None
 
     @property
     def is_correctable(self) -> bool:
@@ -155,7 +157,11 @@ class Terms:
         if factor.kind in ("power", "abs"):
             base = name if factor.kind == "power" else f"|{self.columns[factor.column]}|"
             return base if factor.order == 1 else f"{base}^{factor.order}"
-        if factor.minus is not None:
+        if factor.minus is not None and factor.minus_order is not None:
+            other = _times(abs(factor.minus_order), _operand(self.columns[factor.minus]))
+            name = f"{_times(factor.order, name)} {'-' if factor.minus_order > 0 else '+'} {other}"
+            name, factor = name if factor.period == math.tau else f"({name})", factor._replace(order=1)
+        elif factor.minus is not None:
             name = f"{name} - {_operand(self.columns[factor.minus])}"
             name = name if factor.order == 1 and factor.period == math.tau else f"({name})"
         if factor.period != math.tau:
@@ -180,6 +186,10 @@ def check_term_count(shared: int, owned: int = 0) -> None:
 
 def _operand(name: str) -> str:
     return name if re.fullmatch(r"[\w.]+", name) else f"({name})"
+
+
+def _times(multiple: int, name: str) -> str:
+    return name if multiple == 1 else f"{multiple} {name}"
 
 
 def _product(factors: tuple[Factor, ...]) -> tuple[Factor, ...]:

@@ -7,6 +7,7 @@ No basis has a constant column: the estimator fits the intercept.
 from skhocc.basis._base import Basis, BasisProduct, BasisSum
 from skhocc.basis._fourier import FourierBasis
 from skhocc.basis._function import FunctionBasis
+from skhocc.basis._phase import PhaseCouplingBasis
 from skhocc.basis._powers import AbsoluteBasis, NetworkBasis, PolynomialBasis
 
 __all__ = [
@@ -17,5 +18,6 @@ __all__ = [
     "FourierBasis",
     "FunctionBasis",
     "NetworkBasis",
+    "PhaseCouplingBasis",
     "PolynomialBasis",
 ]
