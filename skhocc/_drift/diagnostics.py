@@ -84,7 +84,7 @@ def unsettled(model: DriftModel) -> str | None:
 
 def too_coarse(model: DriftModel) -> str | None:
     plan = model.fit.plan
-    if plan.equation.rule == "simpson" and plan.rule_error > COARSE:
+    if plan.rule_error > COARSE:
         return (
             "The sampling is too coarse for the dynamics: the trapezoid and Simpson rules differ by "
             f"{plan.rule_error:.0%} of the drift. The intervals allow for the rule's error, but only finer "

@@ -74,7 +74,7 @@ def invert(matrix: np.ndarray) -> np.ndarray:
     try:
         return np.linalg.inv(matrix)
     except np.linalg.LinAlgError:
-        raise ValueError(
+        raise np.linalg.LinAlgError(
             "The correlators are uncorrelated with some of the terms, so Eq. 11 has no solution. "
             "Use a shorter lag, other correlators, or fewer terms."
         ) from None

@@ -30,6 +30,14 @@ class Whitening:
     tolerance: float
     is_complete: bool  # no term is redundant
 
+    @classmethod
+    def unchanged(cls, design: Design, rms: float = 1.0) -> "Whitening":
+        """For terms known to be nearly orthogonal, the per-node ones with this `rms`. It takes no memory."""
+        n_equations, n_own = len(design.index), design.n_own
+        below = np.zeros((n_equations, n_own, design.n_shared))
+        corner = np.broadcast_to(rms * np.eye(n_own), (n_equations, n_own, n_own))
+        return cls(design, Bordered(np.eye(design.n_shared), below.mT, below, corner), None, TOLERANCE, True)
+
     def __call__(self, states: np.ndarray) -> np.ndarray:
         """The working terms at `states`, which are `(n_columns, ...)`."""
         values = self.design.program(states)
@@ -59,14 +67,16 @@ def whiten(
 ) -> Whitening:
     """Find the coordinates from rows that have these margins."""
     rows = runs.spread_rows(max(SAMPLE_ROWS, 4 * design.index.shape[1]), before, after)
+    weights = np.full(len(rows), 1 / len(rows))
     while True:
-        whitening = _from_sample(design, runs.values[rows].T, tolerance)
+        whitening = _from_sample(design, runs.values[rows].T, weights, tolerance)
         if whitening.is_complete:
             return whitening
         missed = np.setdiff1d(_counterexamples(whitening, runs, before, after), rows)
         if len(missed) == 0:
             return whitening
-        rows = np.union1d(rows, missed)
+        rows = np.append(rows, missed)
+        weights = np.append(weights, np.full(len(missed), 1 / runs.count(before, after)))
 
 
 def ordered_qr(matrix: np.ndarray, norms: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
@@ -95,9 +105,9 @@ def triangular_inverse(factor: np.ndarray) -> np.ndarray:
     return np.linalg.inv(np.where(both, factor, np.eye(kept.shape[-1]))) * both
 
 
-def _from_sample(design: Design, states: np.ndarray, tolerance: float) -> Whitening:
+def _from_sample(design: Design, states: np.ndarray, weights: np.ndarray, tolerance: float) -> Whitening:
     with np.errstate(over="ignore", invalid="ignore"):
-        shared, own = design.split(design.program(states) / np.sqrt(states.shape[1]))
+        shared, own = design.split(design.program(states) * np.sqrt(weights))
         norms, own_norms = np.linalg.norm(shared, axis=-1), np.linalg.norm(own, axis=-1)
     sizes = np.append(norms, own_norms)
     if not np.all(sizes < 1e140):

@@ -51,7 +51,7 @@ def _steps(stamps: pd.Index) -> tuple[np.ndarray, str]:
         stamps = pd.to_datetime(stamps, utc=True) if is_date else pd.Index(list(stamps), name=stamps.name)
     if isinstance(stamps, pd.PeriodIndex):
         return np.diff(stamps.asi8).astype(float), PERIOD_UNITS.get(
-            stamps.freq.name.split("-")[0], stamps.freq.name
+            stamps.freqstr.split("-")[0], f"period of {stamps.freqstr}"
         )
     if isinstance(stamps, pd.DatetimeIndex) and (calendar := _calendar_steps(stamps.tz_localize(None))):
         return calendar

@@ -19,7 +19,7 @@ THOROUGH_ROWS = 1 << 19
 THOROUGH_PRODUCTS = 2e9  # multiplications in one pilot fit
 MOST_SMOOTHING = 16
 INFLUENCE_CELLS = 1 << 25
-SIMPSON_REMAINDER = 0.25  # the most of the trapezoid's error that Simpson's rule is taken to leave
+SIMPSON_REMAINDER = 0.25  # of the trapezoid's error; Simpson's share grows with the error itself
 
 
 @dataclass(frozen=True)
@@ -95,16 +95,13 @@ def plan_drift(
 
     def ladder(n_rows: int) -> Ladder:
         pilot = blocks.thinned(n_rows)
-        if pilot.counts(runs, equation.before, equation.after + 1).sum() < n_rows / 4:
-            pilot = blocks
-        return Ladder(
-            runs,
-            equation,
-            support,
-            pilot,
-            blocks.thinned(max(pilot.n_rows, listened)),
-            pilot.n_rows / blocks.n_rows,
-        )
+        if pilot is not blocks:
+            heard = blocks.thinned(max(pilot.n_rows, listened))
+            thinned = Ladder(runs, equation, support, pilot, heard, pilot.n_rows / blocks.n_rows)
+            # Thinned rows can fall into the gaps, or miss the few at which some term is not zero.
+            if thinned.has_rows(equation.lag) and thinned.strength(equation.lag) > 0.05:
+                return thinned
+        return Ladder(runs, equation, support, blocks, blocks, 1.0)
 
     pilot, trapezoid_error = _with_rule(ladder(quick), lag or 0) if rule is None else (ladder(quick), None)
     if lag is not None:
@@ -140,7 +137,7 @@ def _with_rule(ladder: Ladder, lag: int) -> tuple[Ladder, np.ndarray | None]:
         else replace(ladder, equation=replace(ladder.equation, rule=rule))
         for rule in ("trapezoid", "simpson", TWO_TRAPEZOIDS)
     }
-    if not rules["simpson"].is_usable(lag):
+    if not all(each.has_rows(lag) and each.strength(lag) for each in rules.values()):
         return rules["trapezoid"], None
     fine, rough = (rules[rule].fit(lag).solution for rule in ("simpson", TWO_TRAPEZOIDS))
     variance = rules["trapezoid"].variance(lag)
@@ -198,8 +195,10 @@ def _plan(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None)
     rule_error, rule_doubts = np.nan, []
     if trapezoid_error is not None:
         rule_error = relative(chosen.terms.factor @ trapezoid_error)
+        rule_doubts = [-trapezoid_error]
         if ladder.equation.rule == "simpson":
-            rule_doubts = [sign * SIMPSON_REMAINDER * trapezoid_error for sign in (-1, 1)]
+            remainder = max(SIMPSON_REMAINDER, 4 * min(rule_error, 1)) * trapezoid_error
+            rule_doubts = [remainder, -remainder]
     return Plan(
         replace(ladder.equation, lag=choice.lag),
         ladder.support,

@@ -56,12 +56,25 @@ class Ladder:
             )
         return self._memories[lag]
 
+    def strength(self, lag: int) -> float:
+        """The correlators' strength in the typical equation; zero if Eq. 11 has no solution at this lag."""
+        try:
+            return float(np.median(self.fit(lag).strength))
+        except np.linalg.LinAlgError:
+            self.fits.pop(lag, None)
+            return 0.0
+
     def is_usable(self, lag: int) -> bool:
         """Whether enough rows remain at this lag, and the correlators still track the terms."""
         if not self.has_rows(lag):
             return False
-        reference = self.fit(min(lag, 1)).strength if lag > 1 else WEAK
-        return bool(np.median(self.fit(lag).strength - WEAKEST * reference) >= 0)
+        # Where measurement noise swamps lag 0, even a weak fit at lag 1 is the more honest.
+        is_forced = (
+            lag == 1
+            and self.memory(0).correlation[0].min() < -0.15
+            and self.memory(0).measurement_noise().any()
+        )
+        return self.strength(lag) > (0 if is_forced else WEAKEST * (self.strength(1) if lag > 1 else WEAK))
 
     def climb(self) -> LagChoice:
         """Go up while a longer lag removes more bias than it adds variance.
@@ -76,7 +89,7 @@ class Ladder:
             if not any(self._improves(lag, longer, remembers) for longer in self._ahead(lag)):
                 break
             lag = next_rung(lag)
-        is_weak = lag > 0 and np.median(self.fit(lag).strength) < WEAK
+        is_weak = lag > 0 and self.strength(lag) < WEAK
         if not is_weak and self._has_ended(memory, lag, remembers):
             return LagChoice(lag, True, memory, [])
         # White measurement noise spoils lag 0 for a known reason, so that fit is no rival.
@@ -88,7 +101,7 @@ class Ladder:
             for longer in self._ahead(lag)
             if longer == next_rung(lag) or self._p_value(lag, longer) < 0.05
         ]
-        rungs += ahead or [1] * (lag == 0 and self.has_rows(1))
+        rungs += ahead or [1] * (lag == 0 and self.has_rows(1) and self.strength(1) > 0)
         steadiest = min(rungs[:-1] or rungs, key=lambda rung: self._unsteadiness(rung, rungs))
         return LagChoice(
             steadiest, False, self.memory(steadiest), [rung for rung in rungs if rung != steadiest]

@@ -33,7 +33,9 @@ def select_terms(fit: Fit) -> Fit:
         # Naming one of n equally simple terms costs log n, which is 2 log n in squared z-score.
         costs = 2 * np.log(np.searchsorted(np.sort(degrees[equation]), degrees[equation], side="right"))
         support[equation, _select(fit, equation, sums, costs, threshold)] = True
-    return fit.restricted(support)
+    # Keeping one of several terms that the data cannot tell apart would credit it with the work of all.
+    in_doubt = np.any(support & solution.entangled, axis=1, keepdims=True)
+    return fit.restricted(support | (solution.entangled & in_doubt))
 
 
 def _select(fit: Fit, equation: int, sums: Estimate, costs: np.ndarray, threshold: float) -> np.ndarray:
