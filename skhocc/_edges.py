@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 
 def edge_table(sources: Sequence[str], targets: Sequence[str], **columns: np.ndarray) -> pd.DataFrame:
@@ -12,3 +13,13 @@ def edge_table(sources: Sequence[str], targets: Sequence[str], **columns: np.nda
     source, target = np.nonzero(source_names[:, None] != target_names)
     pairs = {"source": source_names[source], "target": target_names[target]}
     return pd.DataFrame(pairs | {name: matrix[target, source] for name, matrix in columns.items()})
+
+
+def discoveries(p_values: np.ndarray, alpha: float) -> np.ndarray:
+    """What Benjamini and Hochberg's procedure keeps at a false discovery rate of `alpha`; NaN is no test."""
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
+    tested, found = ~np.isnan(p_values), np.zeros(p_values.shape, bool)
+    if tested.any():
+        found[tested] = stats.false_discovery_control(p_values[tested]) <= alpha
+    return found

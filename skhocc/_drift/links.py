@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from skhocc._drift.model import DriftModel
-from skhocc._edges import edge_table
+from skhocc._edges import discoveries, edge_table
 from skhocc._solution import Solution
 from skhocc._terms import Design
 
@@ -23,13 +22,7 @@ class Links:
     p_value: np.ndarray  # NaN for a node on itself, and where the link cannot be identified
 
     def significant(self, alpha: float) -> np.ndarray:
-        """The links that Benjamini and Hochberg's procedure keeps at a false discovery rate of `alpha`."""
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
-        tested, found = ~np.isnan(self.p_value), np.zeros(self.p_value.shape, bool)
-        if tested.any():
-            found[tested] = stats.false_discovery_control(self.p_value[tested]) <= alpha
-        return found & (self.strength > 0)
+        return discoveries(self.p_value, alpha) & (self.strength > 0)
 
     def table(self, alpha: float) -> pd.DataFrame:
         return edge_table(
@@ -46,7 +39,7 @@ def find_links(model: DriftModel) -> Links:
     strength = np.zeros((len(owners), len(model.recording.columns)))
     p_value = np.full(strength.shape, np.nan)
     for target, sources, places in link_places(full.terms.design, full.used | full.redundant, owners):
-        coef = full.coef.map(lambda each, target=target, places=places: each[..., target, places])  # type: ignore[misc]
+        coef = full.coef.at(target, places)
         p_value[target, sources] = np.where(
             full.entangled[target, places].any(axis=1), np.nan, coef.joint_p_value()
         )

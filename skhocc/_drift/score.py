@@ -28,7 +28,9 @@ VARIANCE_WEIGHT = 2
 MOST_REMEMBERED = 32
 
 TestFunctions = Callable[[Runs, int], Terms]
-_Reference = tuple["_Test", System, np.ndarray]  # with its Gram matrix, and the squared velocities
+_Reference = tuple[
+    "_Test", System, np.ndarray, float
+]  # with its Gram matrix, squared velocities and strength
 _REMEMBERED: dict[tuple, _Reference] = {}
 
 
@@ -72,12 +74,13 @@ def drift_score(
     """
     if (usable := runs.count(0, 1)) < 2:
         raise ValueError(too_few_rows(runs, usable))
-    test, system, scale = _remembered_test(runs, nodes, functions, rule)
+    test, system, scale, strength = _remembered_test(runs, nodes, functions, rule)
     joint = replace(runs, values=np.hstack([runs.values, drift]))
     sums = block_imbalances(joint, test, Blocks.covering(runs, 1), np.zeros(system.support.shape)).sum(axis=0)
     loss = np.sum(system.solve(sums)[1] * sums, axis=1) / runs.count(test.before, test.after)
     if solution is not None:
-        loss += VARIANCE_WEIGHT * np.sum(solution.field.sampling_error**2, axis=1)
+        # An error in the drift shows in the earlier state only as strongly as that tracks the present.
+        loss += VARIANCE_WEIGHT * strength**2 * np.sum(solution.field.sampling_error**2, axis=1)
     return -float(np.mean(ratio(loss, np.where(scale > 0, scale, 1))))
 
 
@@ -105,12 +108,12 @@ def _build_test(runs: Runs, nodes: list[int], functions: TestFunctions, rule: st
     # Any bias left at the best lag for fitting would favour candidates that share it, so go one further.
     strengths = {rung.lag: rung.strength for rung in plan.rungs}
     lag = plan.equation.lag
-    lag = next_rung(lag) if strengths.get(next_rung(lag), 0) > 0.5 * strengths[lag] else lag
+    lag = next_rung(lag) if strengths.get(next_rung(lag), 0) > 0.8 * strengths[lag] else lag
     test = _Test(replace(reference(5), lag=lag, rule=plan.equation.rule), len(runs.names))
     undriven = replace(runs, values=np.hstack([runs.values, np.zeros((len(runs.values), len(nodes)))]))
     gram = sum_moments(undriven, test, Blocks.covering(runs, 1)).total()
     scale = np.nanmean(runs.velocities()[:, nodes] ** 2, axis=0)
-    return test, System(test.terms, gram, test.terms.design.support()), scale
+    return test, System(test.terms, gram, test.terms.design.support()), scale, min(strengths[lag], 1)
 
 
 @dataclass(frozen=True)

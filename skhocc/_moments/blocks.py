@@ -21,7 +21,10 @@ class Blocks:
     def covering(cls, runs: Runs, most: int = MOST_BLOCKS) -> "Blocks":
         """All rows of the runs, in blocks that grow in both number and length as the root of the rows."""
         n_rows = int(np.sum(runs.stops - runs.starts))
-        length = -(-n_rows // min(most, int(2 * np.sqrt(n_rows))))
+        return cls.of_length(runs, -(-n_rows // min(most, int(2 * np.sqrt(n_rows)))))
+
+    @classmethod
+    def of_length(cls, runs: Runs, length: int) -> "Blocks":
         grid = cls(np.arange(runs.starts[0], runs.stops[-1], length), length)
         return cls(grid.starts[grid.counts(runs, 0, 0) > 0], length)
 

@@ -51,6 +51,11 @@ class Bordered:
             [top, _own_product(self.below, common) + _own_product(self.corner, own)], axis=-1
         )
 
+    def each_block(self, vectors: np.ndarray) -> np.ndarray:
+        """Every block's matrices times each of many `vectors`: `(n_vectors, n_blocks, n_equations, n_rows)`."""
+        blocks = (Bordered(*parts) for parts in zip(*self, strict=True))
+        return np.stack([block @ vectors for block in blocks], axis=1)
+
     def solve(self, vectors: np.ndarray) -> np.ndarray:
         """One factorisation of the shared block, then a small Schur complement for each equation."""
         inverse, eliminated, schur_inverse = self._factors

@@ -1,5 +1,6 @@
 """The correlations B and C of Eq. 8, summed block by block."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -43,18 +44,17 @@ class Moments:
         return self.vector - self.matrix @ working_coef[None]
 
 
-def sum_moments(runs: Runs, equation: Equation, blocks: Blocks) -> Moments:
-    """The moments of each block; or, where those would fill the memory, their total as a single block."""
-    terms, correlators = equation.terms.design, (equation.correlators or equation.terms).design
+def block_cells(equation: Equation) -> int:
+    """How many numbers the moments of one block hold."""
+    return sum(math.prod(shape) for shape in _shapes(equation))
+
+
+def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = False) -> Moments:
+    """The moments of each block; or, where those are large and not asked for `apart`, their total as one."""
+    terms = equation.terms.design
     n_equations, n_values = len(terms.index), terms.program.n_outputs
-    shapes = [
-        (correlators.n_shared, n_values + n_equations),
-        (n_equations * correlators.n_own, terms.n_shared),
-        (n_equations, correlators.n_own, terms.n_own),
-        (n_equations, correlators.n_own, 1),
-    ]
-    apart = len(blocks) * sum(np.prod(shape) for shape in shapes) <= MOST_BLOCK_CELLS
-    sums = [np.zeros((len(blocks) if apart else 1, *shape)) for shape in shapes]
+    apart = apart or len(blocks) * block_cells(equation) <= MOST_BLOCK_CELLS
+    sums = [np.zeros((len(blocks) if apart else 1, *shape)) for shape in _shapes(equation)]
     for chunk, _, sides in sweep(runs, equation, blocks):
         for total, product in zip(sums, _products(equation, sides), strict=False):
             total[chunk if apart else slice(None)] += (
@@ -81,6 +81,17 @@ def block_imbalances(runs: Runs, equation: Equation, blocks: Blocks, working_coe
         sums[chunk, :, : design.n_shared] += rest @ shared.transpose(1, 2, 0)
         sums[chunk, :, design.n_shared :] += (np.moveaxis(own, 2, 0) @ rest[..., None])[..., 0]
     return sums
+
+
+def _shapes(equation: Equation) -> list[tuple[int, ...]]:
+    terms, correlators = equation.terms.design, (equation.correlators or equation.terms).design
+    n_equations = len(terms.index)
+    return [
+        (correlators.n_shared, terms.program.n_outputs + n_equations),
+        (n_equations * correlators.n_own, terms.n_shared),
+        (n_equations, correlators.n_own, terms.n_own),
+        (n_equations, correlators.n_own, 1),
+    ]
 
 
 def _products(equation: Equation, sides: Sides) -> list[np.ndarray]:

@@ -63,7 +63,7 @@ def coefficient_table(solution: Solution, labels: Sequence[str], level: str, alp
 
 def covariance_table(solution: Solution, equation: int) -> pd.DataFrame:
     places = np.flatnonzero(solution.used[equation])
-    covariance = solution.coef.map(lambda coef: coef[..., equation, places]).covariance()
+    covariance = solution.coef.at(equation, places).covariance()
     unknown = undetermined(solution)[equation, places]
     names = solution.terms.design.names(equation)[places]
     return pd.DataFrame(np.where(unknown | unknown[:, None], np.nan, covariance), names, names)

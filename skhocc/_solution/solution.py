@@ -75,6 +75,10 @@ class Estimate:
         """Apply a linear function that leaves leading axes alone."""
         return Estimate(linear(self.value), linear(self.influence), linear(self.doubts), self.dof)
 
+    def at(self, equation: int, places: np.ndarray) -> "Estimate":
+        """Some of one equation's coefficients."""
+        return self.map(lambda coef: coef[..., equation, places])
+
     def __sub__(self, other: "Estimate") -> "Estimate":
         """The difference of two estimates from the same blocks, with its sampling error alone."""
         influence = self.influence - other.influence

@@ -43,7 +43,7 @@ def _select(fit: Fit, equation: int, sums: Estimate, costs: np.ndarray, threshol
     if len(candidates) >= fit.counts.sum():
         return candidates
     matrix, pairing = system.total.matrix.of_equation(equation), system.correlator_of_each_term(equation)
-    t_values = fit.solution.coef.map(lambda coef: coef[..., equation, candidates]).t_value()
+    t_values = fit.solution.coef.at(equation, candidates).t_value()
     places, subset, seen = candidates, None, set()
     for _ in range(MOST_ROUNDS):
         while len(weak := np.flatnonzero(t_values < threshold)):

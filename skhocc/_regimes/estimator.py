@@ -1,0 +1,216 @@
+"""The estimator that cuts a recording into regimes."""
+
+import warnings
+from dataclasses import replace
+from itertools import pairwise
+from numbers import Integral, Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
+from sklearn.utils import Tags, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from skhocc._drift import DriftEstimator
+from skhocc._edges import discoveries, edge_table
+from skhocc._regimes.links import change_p_values
+from skhocc._regimes.locate import Contrast
+from skhocc._regimes.search import find_changes
+from skhocc._regimes.timeline import SHORTEST_REGIME, Timeline, build_timeline
+from skhocc._runs import Runs
+from skhocc._warnings import IdentificationWarning, warn
+
+
+class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
+    """Find the times at which the equations of a long recording changed, and fit each regime.
+
+    A change is one in the drift. Noise that merely grows or falls is not reported.
+
+    Parameters
+    ----------
+    estimator : HOCCRegressor or PhaseNetworkEstimator
+        The model that holds within a regime.
+    n_changes : int, optional
+        The number of changes, if it is known. By default it is chosen by tests.
+    alpha : float, default=0.01
+        The chance of reporting any change that is not there.
+    min_size : int, optional
+        The rows in the shortest regime to look for. By default, 2% of a long recording. It is raised where
+        the basis or the noise's memory needs more rows.
+
+    Attributes
+    ----------
+    change_points_ : ndarray of int, shape (n_changes,)
+        The row positions at which a new regime starts.
+    changes_ : DataFrame
+        For each change: its ``row`` and ``time``, their 95% intervals (``row_lower``, ``row_upper``,
+        ``time_lower``, ``time_upper``), and the ``p_value`` of no change between its neighbours.
+    estimators_ : list
+        A fitted copy of ``estimator`` for each regime.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from skhocc import HOCCRegressor, RegimeSegmenter
+    >>> from skhocc.basis import NetworkBasis
+    >>> from skhocc.datasets import make_network
+    >>> halves = [make_network(5, 20_000, random_state=seed).X for seed in (0, 1)]
+    >>> X = pd.concat(halves).set_axis(pd.RangeIndex(40_000))
+    >>> X.iloc[20_000] = None
+    >>> RegimeSegmenter(HOCCRegressor(NetworkBasis())).fit(X).change_points_.round(-3)
+    array([20000])
+    """
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        n_changes: int | None = None,
+        alpha: float = 0.01,
+        min_size: int | None = None,
+    ) -> None:
+        self.estimator = estimator
+        self.n_changes = n_changes
+        self.alpha = alpha
+        self.min_size = min_size
+
+    def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+        """Find the changes. The arguments are those of the estimator's ``fit``.
+
+        Several trajectories are read as one after another, so a change may fall between two of them.
+        """
+        self._check_parameters()
+        pooled = _quietly_fitted(self.estimator, X, y, time=time, trajectory=trajectory)
+        runs = pooled._read(X, y, time, trajectory)
+        timeline, bounds, p_values = self._search(runs, pooled)
+        located = [Contrast(timeline, *bounds[at : at + 3]).locate() for at in range(len(p_values))]
+        estimators = _regime_fits(self.estimator, runs, located) if located else [pooled]
+        longest = max(estimators, key=lambda each: each._fitted.fit.full.counts.sum())
+        if longest.lag_ > pooled.lag_ or 2 * max(longest.lag_, 1) < pooled.lag_:
+            # A fit across changes has residuals with a memory of their own, which misleads the choice of lag.
+            timeline, bounds, p_values = self._search(runs, pooled, longest.lag_)
+            located = [Contrast(timeline, *bounds[at : at + 3]).locate() for at in range(len(p_values))]
+            estimators = _regime_fits(self.estimator, runs, located) if located else [pooled]
+        if len(timeline) < 2 * SHORTEST_REGIME:
+            warn(
+                f"{len(runs.values)} rows are too few to look for changes with this model, so none is "
+                "reported."
+            )
+        for regime, estimator in enumerate(estimators):
+            for message in estimator._concerns(estimator._fitted):
+                warn(f"Regime {regime}: {message}")
+
+        recording = pooled._fitted.recording
+        has_links = recording.owners is not None and not pooled._function.design.terms.is_opaque
+        self._p_values = [
+            change_p_values(timeline, *bounds[at : at + 3], recording.owners)
+            for at in range(len(located) * has_links)
+        ]
+        runs.table.register(self)
+        self.changes_ = _change_table(runs, located, p_values)
+        self.change_points_, self.estimators_ = self.changes_["row"].to_numpy(), estimators
+        return self
+
+    def edges(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The links of each regime, and whether they differ from those of the regime before.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The false discovery rate, among the significant links and among the changed ones.
+
+        Returns
+        -------
+        DataFrame
+            ``regime``, the columns of the estimator's ``edges()``, then ``change_p_value`` and ``changed``.
+        """
+        check_is_fitted(self)
+        tables = [estimator.edges(alpha) for estimator in self.estimators_]
+        recording = self.estimators_[0]._fitted.recording
+        first = np.full((len(recording.nodes), len(recording.columns)), np.nan)
+        for regime, (table, p_values) in enumerate(zip(tables, [first, *self._p_values], strict=True)):
+            changes = edge_table(
+                recording.columns,
+                recording.nodes,
+                change_p_value=p_values,
+                changed=discoveries(p_values, alpha),
+            )
+            tables[regime] = table.merge(changes, on=["source", "target"])
+            tables[regime].insert(0, "regime", regime)
+        return pd.concat(tables, ignore_index=True)
+
+    def changed_edges(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The links that changed.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The false discovery rate at each change.
+
+        Returns
+        -------
+        DataFrame
+            The ``row`` and ``time`` of the change, ``source``, ``target``, ``strength_before``,
+            ``strength_after`` and the ``p_value`` of no difference.
+        """
+        edges = self.edges(alpha)
+        edges["strength_before"] = edges.groupby(["source", "target"])["strength"].shift()
+        changed = edges[edges["changed"]].reset_index(drop=True)
+        when = self.changes_.loc[changed["regime"] - 1, ["row", "time"]].reset_index(drop=True)
+        links = changed[["source", "target", "strength_before", "strength", "change_p_value"]]
+        return when.join(links.rename(columns={"strength": "strength_after", "change_p_value": "p_value"}))
+
+    def _check_parameters(self) -> None:
+        if not isinstance(self.estimator, DriftEstimator):
+            raise TypeError(
+                "estimator must be a HOCCRegressor or a PhaseNetworkEstimator; got "
+                f"{type(self.estimator).__name__}. For a Pipeline, use nest, or make the RegimeSegmenter "
+                "its last step."
+            )
+        check_scalar(self.alpha, "alpha", Real, min_val=0, max_val=1, include_boundaries="neither")
+        for name, least in ("n_changes", 0), ("min_size", 1):
+            if getattr(self, name) is not None:
+                check_scalar(getattr(self, name), name, Integral, min_val=least)
+
+    def _search(
+        self, runs: Runs, pooled: DriftEstimator, lag: int | None = None
+    ) -> tuple[Timeline, list[int], list[float]]:
+        plan = pooled._fitted.fit.plan
+        equation = plan.equation if lag is None else replace(plan.equation, lag=lag)
+        timeline = build_timeline(runs, equation, plan.support, self.min_size)
+        return timeline, *find_changes(timeline, self.n_changes, self.alpha)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
+
+
+def _quietly_fitted(estimator: DriftEstimator, X: Any, y: Any, **timing: Any) -> DriftEstimator:
+    with warnings.catch_warnings(action="ignore", category=IdentificationWarning):
+        return clone(estimator).fit(X, y, **timing)
+
+
+def _regime_fits(
+    estimator: DriftEstimator, runs: Runs, located: list[tuple[int, int, int]]
+) -> list[DriftEstimator]:
+    fits = []
+    for start, stop in pairwise([0, *(row for row, _, _ in located), len(runs.values)]):
+        X = runs.values[start:stop]
+        X = X if runs.table.labels is None else pd.DataFrame(X, columns=runs.table.labels, copy=False)
+        y = None if runs.targets is None else runs.targets[start:stop]
+        run = (
+            np.searchsorted(runs.starts, np.arange(start, stop), side="right")
+            if len(runs.starts) > 1
+            else None
+        )
+        fits.append(_quietly_fitted(estimator, X, y, time=runs.stamps[start:stop], trajectory=run))
+    return fits
+
+
+def _change_table(runs: Runs, located: list[tuple[int, int, int]], p_values: list[float]) -> pd.DataFrame:
+    rows = dict(zip(("", "_lower", "_upper"), np.array(located, dtype=np.intp).reshape(-1, 3).T, strict=True))
+    positions = {f"row{end}": each if runs.rows is None else runs.rows[each] for end, each in rows.items()}
+    times = {f"time{end}": runs.stamps[each] for end, each in rows.items()}
+    return pd.DataFrame(positions | times | {"p_value": p_values})
