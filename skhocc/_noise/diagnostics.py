@@ -57,9 +57,9 @@ def concerns(model: NoiseModel) -> list[str]:
         found.append("The drift has as many terms as there are rows, so its residuals say nothing of Q.")
     if plan.is_auto and not plan.reach.is_enough:
         found.append(
-            f"The residuals are still correlated beyond lag {plan.reach.lag}, the longest that the runs "
-            "allow, so Q is not the noise's total intensity. The drift may lack terms, a driving variable "
-            "may not be measured, or y may hold velocities instead of residuals."
+            f"Q does not settle as the lag grows: beyond lag {plan.reach.lag} the residuals keep a memory as "
+            "slow as the dynamics or as long as the runs, which Q leaves out. The drift is biased or lacks "
+            "terms, a driving variable is not measured, or y holds velocities instead of residuals."
         )
     if plan.coarseness > COARSE:
         found.append(

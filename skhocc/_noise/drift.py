@@ -1,6 +1,8 @@
 """The fitted drift whose residuals the noise is read from."""
 
+import math
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,20 +13,25 @@ from skhocc._drift import DriftEstimator
 from skhocc._drift.score import affordable_powers
 from skhocc._hocc import HOCCRegressor
 from skhocc._nest import nest
-from skhocc._runs import read_runs
+from skhocc._noise.residuals import residuals_of
+from skhocc._phase import PhaseNetworkEstimator
+from skhocc._runs import Runs, read_runs
 from skhocc._warnings import IdentificationWarning
 from skhocc._wrappers import unwrapped
+from skhocc.basis._base import Basis, terms_of
 
 ORDERS = (3, 5, 7)
-GAIN = 0.01  # the fall in a node's squared residuals that earns a higher order
+GAIN = 0.05  # the fall in a node's squared residuals that earns a higher order in any case
+PROBE_ROWS = 1 << 15
 
 
-def fitted_drift(drift: Any, X: Any, dt: float | None, **axes: Any) -> Any:
+def fitted_drift(drift: Any, basis: Any, X: Any, dt: float | None, **axes: Any) -> Any:
     """A fitted copy of `drift`, which may be frozen or a search; `axes` are `time` and `trajectory`."""
     if drift is None:
         # Its coefficients are of no interest, and the noise has its own diagnostics.
         with warnings.catch_warnings(action="ignore", category=IdentificationWarning):
-            return _suitable_drift(X, dt, axes)
+            runs = read_runs(X, dt=dt, **axes)
+            return _phase_drift(runs, basis, X, dt, axes) or _power_drift(runs, X, dt, axes)
     if not hasattr(drift, "fit") or isinstance(drift, type):
         raise TypeError(f"drift must be an estimator, such as HOCCRegressor(basis); got {drift!r}.")
     copy = nest(drift) if isinstance(drift, Pipeline) else clone(drift)
@@ -44,22 +51,44 @@ def fitted_drift(drift: Any, X: Any, dt: float | None, **axes: Any) -> Any:
     return fitted
 
 
-def _suitable_drift(X: Any, dt: float | None, axes: dict[str, Any]) -> Any:
-    """Powers of the state, raised in order while that takes something smooth out of the residuals."""
-    runs, best = read_runs(X, dt=dt, **axes), None
-    for order in ORDERS:
-        trial = HOCCRegressor(affordable_powers(runs, order), dt=dt).fit(X, **axes)
-        if best is not None and np.all(_unexplained(trial) > (1 - GAIN) * _unexplained(best)):
+def _phase_drift(runs: Runs, basis: Any, X: Any, dt: float | None, axes: dict[str, Any]) -> Any:
+    """A phase network if the columns are angles, as jumps of 2 pi or a basis of their harmonics show."""
+    rows = runs.spread_rows(PROBE_ROWS, after=1)
+    here = runs.values[rows].astype(float)
+    steps = np.abs(runs.values[rows + 1] - here)
+    if np.any(steps > 1.5 * math.pi) and np.ptp(here, axis=0).max() <= math.tau and np.median(steps) < 1:
+        return PhaseNetworkEstimator(dt=dt, check_phases=False).fit(X, **axes)
+    terms = terms_of(basis, runs.table).terms if isinstance(basis, Basis) else ()
+    kinds = {(factor.kind, factor.period) for term in terms for factor in term.factors}
+    if kinds == {("sin", math.tau), ("cos", math.tau)}:
+        with suppress(ValueError):  # the columns are not phases after all
+            return PhaseNetworkEstimator(dt=dt).fit(X, **axes)
+    return None
+
+
+def _power_drift(runs: Runs, X: Any, dt: float | None, axes: dict[str, Any]) -> Any:
+    """Powers of the state, raised in order while that takes the memory out of the residuals."""
+
+    def fitted(order: int, **settings: Any) -> Any:
+        return HOCCRegressor(affordable_powers(runs, order), dt=dt, **settings).fit(X, **axes)
+
+    best = fitted(ORDERS[0])
+    for order in ORDERS[1:]:
+        # What a drift misses changes slowly, so it still correlates residuals that are two steps apart.
+        memory = best._fitted.fit.plan.memory
+        suspect = memory.covariance[1] > 3 * np.linalg.norm(memory.influence[:, 1], axis=0)
+        if not suspect.any():
             break
-        best, memory = trial, trial._fitted.fit.plan.memory
-        # What a drift misses changes slowly, so it correlates residuals that measurement noise does not.
-        if not np.any(memory.covariance[1] > 3 * np.linalg.norm(memory.influence[:, 1], axis=0)):
+        trial = fitted(order, lag=best.lag_, rule=best.rule_)
+        gain = _unexplained(best, runs) - _unexplained(trial, runs)
+        if not np.any(suspect & (gain > np.minimum(GAIN * memory.squares, memory.covariance[1] / 4))):
             break
+        best = fitted(order)
     return best
 
 
-def _unexplained(drift: Any) -> np.ndarray:
-    """Each node's squared residuals on the same rows at any order, allowing for the terms fitted."""
-    fit = drift._fitted.fit
-    spare = np.maximum(1 - 2 * fit.solution.used.sum(axis=1) / fit.solution.counts.sum(), 0.01)
-    return fit.plan.memory.squares * fit.plan.memory.duration / spare
+def _unexplained(drift: Any, runs: Runs) -> np.ndarray:
+    """Each node's mean squared residual, raised by what fitting so many terms takes out by chance."""
+    rates = residuals_of(drift, runs)(runs.window(runs.spread_rows(PROBE_ROWS, after=1), 1, 0, 1))[0]
+    n_terms = drift._fitted.fit.solution.used.sum(axis=1)
+    return np.mean(rates[..., 0] ** 2, axis=1) * (1 + 3 * n_terms / runs.count(0, 1))

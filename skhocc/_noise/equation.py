@@ -60,7 +60,7 @@ class NoiseEquation:
 
 @dataclass(frozen=True)
 class PrintedEquation:
-    """Eq. 14: the velocity at row `k` times the change from `k - lag` to `k + lag`, against the terms at `k`."""
+    """Eq. 14: the velocity at row `k` times the change from `k - lag` to `k + lag`, against its terms."""
 
     terms: Whitening
     residuals: Residuals  # without a drift

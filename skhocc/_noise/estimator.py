@@ -14,7 +14,8 @@ from skhocc._noise import diagnostics
 from skhocc._noise.drift import fitted_drift
 from skhocc._noise.fit import finish_noise, sum_noise
 from skhocc._noise.model import NoiseModel
-from skhocc._noise.problem import check_options, plan_problem, read_residuals, residuals_of
+from skhocc._noise.problem import check_options, plan_problem, read_residuals
+from skhocc._noise.residuals import residuals_of
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._runs import Table, read_runs, read_table
 from skhocc._solution.function import FittedFunction
@@ -38,7 +39,8 @@ class NoiseStructureEstimator(BaseEstimator):
         constant. With a per-node basis, an element holds the terms of its own one or two nodes.
     drift : estimator, optional
         A drift estimator, or a search over one, which is cloned and fitted; wrap a fitted one in
-        ``FrozenEstimator``. By default, a polynomial drift that suits the data. Not used if ``y`` is given.
+        ``FrozenEstimator``. By default, a polynomial that suits the data, or a phase network if the
+        columns are angles. Not used if ``y`` is given.
     lag : int or "auto", default="auto"
         How many samples the noise remembers. Residuals are summed that far, and the correlators are taken
         that much earlier. "auto" takes the shortest lag that leaves out no memory that matters.
@@ -121,7 +123,7 @@ class NoiseStructureEstimator(BaseEstimator):
         check_options(self)
         drift = None
         if y is None:
-            drift = fitted_drift(self.drift, X, self.dt, time=time, trajectory=trajectory)
+            drift = fitted_drift(self.drift, self.basis, X, self.dt, time=time, trajectory=trajectory)
             runs, known = drift._read(X, None, time, trajectory), drift._fitted.recording
             recording = Recording.of(runs, known.nodes, known.owners)
         else:

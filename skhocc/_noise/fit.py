@@ -6,12 +6,15 @@ import numpy as np
 
 from skhocc._moments import Blocks
 from skhocc._moments.blocks import affordable_blocks
+from skhocc._noise.coarseness import allowing_for_coarseness
 from skhocc._noise.equation import NoiseEquation, PrintedEquation
-from skhocc._noise.pilot import Reach, allowing_for_coarseness, choose_reach, pilot_blocks
+from skhocc._noise.reach import Reach, choose_reach, pilot_blocks
+from skhocc._noise.trials import Trials
 from skhocc._runs import Runs
 from skhocc._runs.checks import too_few_rows
 from skhocc._solution import Fit, Solution, fit_equation
 from skhocc._solution.drift import INFLUENCE_CELLS
+from skhocc._solution.ladder import next_rung
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,9 @@ def plan_noise(
     runs: Runs, equation: NoiseEquation, support: np.ndarray, lag: int | None, as_printed: bool
 ) -> NoisePlan:
     """Choose the lag if it is None, and the corrections that the data calls for."""
-    residuals, n_nodes = equation.residuals, len(equation.elements.nodes)
+    residuals = equation.residuals
     if as_printed:
-        reach = choose_reach(runs, residuals, n_nodes, None)
+        reach = choose_reach(runs, residuals)
         # Eq. 14 reaches one step less far ahead than behind.
         printed = PrintedEquation(
             equation.terms,
@@ -50,23 +53,21 @@ def plan_noise(
         )
         return NoisePlan(printed, support, reach, 0.0, [], lag is None)
 
-    reach = choose_reach(runs, residuals, n_nodes, lag)
+    trials = Trials(runs, equation, support, pilot_blocks(runs, residuals.n_nodes))
+    reach = choose_reach(runs, residuals, lag, trials if lag is None and support.shape[1] > 1 else None)
+    doubts, longer = [], next_rung(reach.lag)
+    rival = longer, max(reach.taper, longer + 1)
+    if lag is None and not reach.is_enough and runs.count(longer, sum(rival)) > 1:
+        change = trials.solution(rival).coef.value - trials.solution(reach.span).coef.value
+        doubts = [change, -change]
     residuals, coarseness = allowing_for_coarseness(runs, residuals, reach)
-    equation = replace(equation, residuals=residuals, lag=reach.lag, taper=reach.taper)
+    final = replace(equation, residuals=residuals, lag=reach.lag, taper=reach.taper)
     # A fixed lag asks for the terms as they stand, on which the two forms agree.
     if lag is None and reach.lag > 0 and residuals.nodes is not None:
         blur = np.zeros(len(runs.names))
         blur[residuals.nodes] = reach.memory.measurement_noise()
-        equation = replace(equation, terms=equation.terms.corrected(blur if blur.any() else None))
-    doubts = []
-    if reach.rival is not None:
-        rival = replace(equation, lag=reach.rival, taper=reach.rival + 1)
-        other, own = (
-            fit_equation(runs, each, pilot_blocks(runs, n_nodes), support).solution.coef.value
-            for each in (rival, equation)
-        )
-        doubts = [other - own, own - other]
-    return NoisePlan(equation, support, reach, coarseness, doubts, lag is None)
+        final = replace(final, terms=final.terms.corrected(blur if blur.any() else None))
+    return NoisePlan(final, support, reach, coarseness, doubts, lag is None)
 
 
 def sum_noise(runs: Runs, plan: NoisePlan) -> Fit:

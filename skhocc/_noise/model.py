@@ -7,10 +7,11 @@ import numpy as np
 
 from skhocc._drift import Recording
 from skhocc._moments import Blocks, sweep
+from skhocc._noise.coarseness import allowing_for_coarseness
 from skhocc._noise.elements import Elements
 from skhocc._noise.equation import NoiseEquation
 from skhocc._noise.fit import NoiseFit, check_margins
-from skhocc._noise.pilot import allowing_for_coarseness, choose_reach
+from skhocc._noise.reach import choose_reach
 from skhocc._noise.residuals import Residuals
 from skhocc._runs import Runs
 from skhocc._runs.table import row_slices
@@ -68,7 +69,7 @@ class NoiseModel:
         """
         size, solution = len(self.elements.nodes), self.fit.solution
         check_margins(runs, 0, 1)
-        reach = choose_reach(runs, residuals, size, None)
+        reach = choose_reach(runs, residuals)
         residuals = allowing_for_coarseness(runs, residuals, reach)[0]
         terms = replace(solution.terms, design=self.function.design, inverse=None)
         equation = NoiseEquation(terms, residuals, self.elements, reach.lag, reach.taper)

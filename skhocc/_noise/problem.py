@@ -9,11 +9,11 @@ from skhocc._drift import Recording
 from skhocc._drift.problem import owners_of, read_targets
 from skhocc._moments import Whitening, whiten
 from skhocc._moments.whitening import TOLERANCE
+from skhocc._noise.coarseness import is_negligible
 from skhocc._noise.elements import Elements
 from skhocc._noise.equation import NoiseEquation
 from skhocc._noise.fit import NoisePlan, check_margins, plan_noise
-from skhocc._noise.pilot import NEGLIGIBLE
-from skhocc._noise.residuals import Residuals
+from skhocc._noise.residuals import residuals_of
 from skhocc._parameters import lag_in_samples, one_of, support_mask
 from skhocc._runs import Runs, read_runs, read_table
 from skhocc._terms import SHARED, Design, Term, Terms, check_term_count
@@ -41,13 +41,6 @@ def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: An
     owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
     nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
     return runs, Recording.of(runs, nodes, owners)
-
-
-def residuals_of(drift: Any, runs: Runs) -> Residuals:
-    if runs.targets is not None:
-        return Residuals(runs.dt, None)
-    model = drift._fitted
-    return Residuals(runs.dt, model.recording.owners, model, model.fit.plan.equation.rule)
 
 
 def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Any) -> NoisePlan:
@@ -130,6 +123,6 @@ def _gain(drift: Any, recording: Recording) -> np.ndarray | None:
         return None
     solution = drift._fitted.fit.solution
     absorbed = solution.used.sum(axis=1) / solution.counts.sum()
-    if absorbed.max() < NEGLIGIBLE * np.sqrt(2 / solution.counts.sum()):
+    if is_negligible(absorbed, solution.counts.sum()):
         return None
     return 1 / np.sqrt(1 - np.minimum(absorbed, 0.9))

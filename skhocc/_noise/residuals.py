@@ -1,11 +1,12 @@
 """The noise on a window of rows: velocities less the drift, or the y that the user gave."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from skhocc._drift import DriftModel
-from skhocc._runs import Window
+from skhocc._runs import Runs, Window
 
 NUDGE = 0.01  # of a residual step: short enough for a derivative, and long enough to outlast rounding
 
@@ -19,6 +20,7 @@ class Residuals:
     """
 
     dt: float
+    n_nodes: int
     nodes: list[int] | None  # the columns to differentiate; None where the runs hold a y
     drift: DriftModel | None = None  # None leaves the velocities as they are
     rule: str = "trapezoid"
@@ -47,3 +49,11 @@ class Residuals:
         nudged[:-1, self.nodes] += NUDGE * self.before_jacobian * steps * rates[:-1]
         carried = (self.drift.function(nudged) - drift) * self.after_jacobian / NUDGE
         return rates.T.reshape(shape), carried.T.reshape(shape)
+
+
+def residuals_of(drift: Any, runs: Runs) -> Residuals:
+    """The y that the runs hold, or else the residuals of a fitted estimator under its own rule."""
+    if runs.targets is not None:
+        return Residuals(runs.dt, runs.targets.shape[1], None)
+    model, owners = drift._fitted, drift._fitted.recording.owners
+    return Residuals(runs.dt, len(owners), owners, model, model.fit.plan.equation.rule)
