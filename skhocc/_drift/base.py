@@ -22,6 +22,7 @@ from skhocc._report import (
 )
 from skhocc._runs import Table, column_positions, read_table
 from skhocc._runs.table import listing
+from skhocc._simulation.forecast import forecast
 from skhocc._solution.function import FittedFunction
 from skhocc._warnings import warn
 
@@ -81,6 +82,30 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
         columns = 0 if self._model.recording.is_scalar else slice(None)
         drift = function(states)[:, columns]
         return (drift, function.stderr(states)[:, columns]) if return_std else drift
+
+    def forecast(
+        self, X: Any, steps: int, *, substeps: int | str = "auto", time: Any = None, trajectory: Any = None
+    ) -> pd.DataFrame:
+        """Run the drift forward, without noise, from every row.
+
+        Parameters
+        ----------
+        X : DataFrame, array of shape (n_rows, n_features_in_), or a list of them
+            The origins. Input columns are read from the later rows of the same run.
+        steps : int
+            The longest lead, in steps of ``dt_``.
+        substeps : int or "auto", default="auto"
+            As in :func:`simulate`.
+        time, trajectory : array-like of shape (n_rows,), optional
+            Each row's time and trajectory, for arrays.
+
+        Returns
+        -------
+        DataFrame of shape (n_rows * steps, n_nodes)
+            Indexed by ``origin`` and ``lead`` (1 to ``steps``), after any levels that name the trajectory.
+            NaN where the origin holds NaN, or the inputs have run out.
+        """
+        return forecast(self, X, steps, substeps, time, trajectory)
 
     def equations(self, precision: int | None = None) -> Equations:
         """The fitted equations, a string for each node, with the unit of time.

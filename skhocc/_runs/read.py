@@ -75,12 +75,12 @@ def _stamps_and_labels(
         keys += list(index.codes[:-1])
         index = index.get_level_values(-1)
     if trajectory is not None:
-        keys.append(pd.factorize(_per_row(trajectory, "trajectory", table))[0])
+        keys.append(pd.factorize(per_row(trajectory, "trajectory", table))[0])
     labels = None
     for key in keys:
         labels = pd.factorize(key if labels is None else labels * (int(key.max()) + 2) + key)[0]
     if time is not None:
-        return _per_row(time, "time", table), labels
+        return per_row(time, "time", table), labels
     if trajectory is not None and isinstance(index, pd.RangeIndex) and index.name is None:
         # Row numbers are no clock for trajectories that take turns.
         return pd.Index(pd.Series(labels).groupby(labels).cumcount().to_numpy()), labels
@@ -99,7 +99,7 @@ def _index(own: pd.Index | None, of_y: pd.Index | None, n_rows: int) -> pd.Index
     return own
 
 
-def _per_row(argument: Any, name: str, table: Table) -> pd.Index:
+def per_row(argument: Any, name: str, table: Table) -> pd.Index:
     if table.is_list and isinstance(argument, list | tuple) and np.ndim(argument[0]) == 1:
         argument = pd.Index(argument[0]).append([pd.Index(part) for part in argument[1:]])
     if np.ndim(argument) != 1 or len(argument) != len(table.values):

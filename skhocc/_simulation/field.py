@@ -29,15 +29,20 @@ class Field:
         """From `(n_rows, n_columns)` to `(n_rows, n_equations)`."""
         return (self.coef @ self.program(np.asarray(states, dtype=float).T)).T
 
+    def or_nan(self, states: np.ndarray) -> np.ndarray:
+        """The same, with NaN at the states that a foreign term refuses."""
+        try:
+            return self(states)
+        except ValueError:
+            if len(states) == 1:
+                return np.full((1, self.coef.shape[0]), np.nan)
+            return np.vstack([self.or_nan(half) for half in np.array_split(states, 2)])
+
     def arrays(self) -> tuple[np.ndarray, ...]:
-        steps = np.zeros((len(self.program.steps), 6), np.intp)
+        """The program, the sparse coefficients, and room for the slots. Unsigned indices are the faster."""
+        steps = np.zeros((len(self.program.steps), 6), np.uint32)
         for row, step in zip(steps, self.program.steps, strict=True):
             row[: 1 + len(step.slots)] = step.op, *step.slots
         numbers = np.array([step.number for step in self.program.steps], dtype=float)
-        return (
-            steps,
-            numbers,
-            self.coef.indptr.astype(np.intp),
-            self.coef.indices.astype(np.intp),
-            self.coef.data,
-        )
+        bounds, terms = self.coef.indptr.astype(np.uint32), self.coef.indices.astype(np.uint32)
+        return steps, numbers, bounds, terms, self.coef.data, np.empty(self.program.n_slots)

@@ -13,7 +13,7 @@ from skhocc._terms import Foreign, Terms
 
 
 @dataclass(frozen=True)
-class _Transform:
+class Transform:
     transformer: Any
     labels: pd.Index | None
 
@@ -32,7 +32,7 @@ def foreign_terms(transformer: Any, table: Table) -> Terms:
             f"A basis must be a transformer, such as PolynomialBasis(order=2); got {transformer!r}."
         )
     rows = table.values[~np.isnan(table.values).any(axis=1)] if np.isnan(table.lowest) else table.values
-    transform = _Transform(clone(transformer), table.labels)
+    transform = Transform(clone(transformer), table.labels)
     transform.transformer.fit(transform.prepare(rows))
     try:
         names = list(transform.transformer.get_feature_names_out())

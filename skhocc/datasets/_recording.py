@@ -1,20 +1,16 @@
 """Simulate a known system, and return it with its true answers."""
 
 from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Bunch, check_random_state, check_scalar
+from sklearn.utils import Bunch, check_scalar
 
 from skhocc._simulation.field import Field
+from skhocc._simulation.integrator import Divergence, Dynamics, generator
 from skhocc._terms import Term, Terms
 
-
-def generator(random_state: Any) -> np.random.Generator:
-    if isinstance(random_state, np.random.Generator):
-        return random_state
-    return np.random.default_rng(check_random_state(random_state).randint(2**32, size=4, dtype=np.uint32))
+__all__ = ["generator", "record"]
 
 
 def record(
@@ -32,22 +28,20 @@ def record(
     rng: np.random.Generator,
 ) -> Bunch:
     """`finest_step` is the longest integration step that is accurate, and `warm_up` the time discarded."""
-    from skhocc._simulation.kernel import advance
-
     check_scalar(n_samples, "n_samples", Integral, min_val=1, max_val=int(2e9) // len(names))
     check_scalar(dt, "dt", Real, min_val=0, max_val=1e6 * finest_step, include_boundaries="right")
     check_scalar(measurement_noise, "measurement_noise", Real, min_val=0)
     check_scalar(noise_memory, "noise_memory", Real, min_val=0)
-    state, states = np.array(start, dtype=float), np.empty((n_samples, len(names)))
-    for out, step in (np.empty((1, len(names))), warm_up), (states, dt):
+    dynamics = Dynamics(drift, noise, range(len(names)), np.full(len(names), np.inf))
+
+    def path(first: np.ndarray, n_steps: int, step: float) -> np.ndarray:
         substeps = max(4, round(step / finest_step))
-        if (
-            advance(
-                drift.arrays(), noise.arrays(), state, out, float(step), substeps, float(noise_memory), rng
-            )
-            >= 0
-        ):
-            raise ValueError("The system diverged with these parameters.")
+        return dynamics.run(np.atleast_2d(first), n_steps, step, substeps, rng, memory=noise_memory)[0]
+
+    try:
+        states = path(path(start, 1, warm_up)[-1], n_samples, dt)[:-1]
+    except Divergence as error:
+        raise ValueError(f"Node {names[error.node]!r} diverged with these parameters.") from None
     seen = (
         states + measurement_noise * rng.standard_normal(states.shape) if measurement_noise else states.copy()
     )

@@ -1,0 +1,82 @@
+"""The deterministic path from each row of a recording."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_scalar
+
+from skhocc._runs import Table, read_table
+from skhocc._runs.read import per_row
+from skhocc._simulation.integrator import Divergence, check_output_size, generator
+from skhocc._simulation.models import Model, diverged, read_model
+
+
+def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajectory: Any) -> pd.DataFrame:
+    """`DriftEstimator.forecast`."""
+    drift._fitted.owners("forecast")
+    model, table = read_model(drift, "drift"), read_table(X, fitted=drift)
+    steps = int(check_scalar(steps, "steps", Integral, min_val=1))
+    check_output_size(len(table.values), steps + 1, len(model.columns))
+    origins = _origins(table, time, trajectory)
+    known = np.flatnonzero(~np.isnan(table.values).any(axis=1))
+    ahead, inputs = np.full(len(known), steps), None
+    if model.inputs and len(known):
+        known, ahead, inputs = _later_inputs(drift._read(X, None, time, trajectory), model, steps)
+
+    result, rows = np.full((len(origins), steps, len(model.nodes)), np.nan), table.values[known].astype(float)
+    if len(known):
+        dynamics, substeps = model.dynamics(None, rows), model.substeps(substeps, model.dt, rows)
+    for length in np.unique(ahead[ahead > 0]):
+        group = np.flatnonzero(ahead == length)
+        driving = None if inputs is None else inputs[group, : length + 1]
+        try:
+            paths = dynamics.run(
+                rows[group][:, model.nodes], length, model.dt, substeps, generator(0), inputs=driving
+            )
+        except Divergence as error:
+            where = f"at lead {error.step} from time {origins[known[group[error.path]]]}"
+            raise diverged(model, error, where) from None
+        result[known[group], :length] = paths[:, 1:]
+    return pd.DataFrame(
+        result.reshape(-1, len(model.nodes)), _by_lead(origins, steps), model.node_names, copy=False
+    )
+
+
+def _later_inputs(runs: Any, model: Model, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of X in runs, how many steps each run goes on after them, and the inputs on those steps."""
+    if runs.count(0, 1) and (runs.steps is not None or not np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)):
+        raise ValueError(
+            f"The inputs are read from the later rows of X, so it must be evenly sampled at the model's step, "
+            f"{model.dt:.6g}. For other inputs, use simulate."
+        )
+    rows = np.flatnonzero(runs.has_margins(np.arange(len(runs.values)), 0, 0))
+    last = runs.stops[np.searchsorted(runs.starts, rows, side="right") - 1] - 1
+    later = np.minimum(rows[:, None] + np.arange(steps + 1), last[:, None])
+    positions = rows if runs.rows is None else runs.rows[rows]
+    return positions, np.minimum(last - rows, steps), runs.values[:, model.inputs][later]
+
+
+def _origins(table: Table, time: Any, trajectory: Any) -> pd.Index:
+    """Each row's time, after whatever names its trajectory."""
+    indexes = [
+        pd.RangeIndex(length) if index is None else index
+        for index, length in zip(table.indexes, table.lengths, strict=True)
+    ]
+    index = indexes[0].append(indexes[1:]) if table.is_list else indexes[0]
+    levels = [index.get_level_values(level) for level in range(index.nlevels)]
+    if time is not None:
+        levels[-1] = per_row(time, "time", table)
+    if trajectory is not None:
+        levels.insert(0, per_row(trajectory, "trajectory", table).rename("trajectory"))
+    if table.is_list:
+        levels.insert(0, pd.Index(np.repeat(np.arange(len(indexes)), table.lengths), name="member"))
+    levels[-1] = levels[-1].rename("origin")
+    return pd.MultiIndex.from_arrays(levels) if len(levels) > 1 else levels[0]
+
+
+def _by_lead(origins: pd.Index, steps: int) -> pd.MultiIndex:
+    outer = origins if isinstance(origins, pd.MultiIndex) else pd.MultiIndex.from_arrays([origins])
+    codes = [*(np.repeat(each, steps) for each in outer.codes), np.tile(np.arange(steps), len(outer))]
+    return pd.MultiIndex([*outer.levels, range(1, steps + 1)], codes, names=[*outer.names, "lead"])

@@ -1,0 +1,89 @@
+"""Paths of a drift and a noise: the one way in to the integrator."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from skhocc._simulation.field import Field
+
+MOST_OUTPUT_BYTES = 16e9
+
+
+class Divergence(ValueError):
+    """A path has run away. Callers, who know the names and the times, say so in the user's terms."""
+
+    def __init__(self, path: int, step: int, node: int) -> None:
+        super().__init__(path, step, node)
+        self.path, self.step, self.node = path, step, node
+
+
+@dataclass(frozen=True)
+class Dynamics:
+    """Equation `i` of the drift moves column `nodes[i]` of the state; the other columns are inputs.
+
+    `noise` gives the diagonal of Q and then, if it has more equations, the upper triangle row by row.
+    """
+
+    drift: Field
+    noise: Field | None
+    nodes: Sequence[int]
+    limits: np.ndarray  # the size of each node beyond which it has diverged
+
+    def run(
+        self,
+        starts: np.ndarray,
+        n_steps: int,
+        dt: float,
+        substeps: int,
+        rng: np.random.Generator,
+        *,
+        inputs: np.ndarray | None = None,
+        memory: float = 0.0,
+    ) -> np.ndarray:
+        """The nodes from the start on, `(n_paths, n_steps + 1, n_nodes)`.
+
+        `starts` is `(n_paths, n_nodes)`, and `inputs` is `(n_paths or 1, n_steps + 1, n_inputs)`.
+        """
+        from skhocc._simulation import kernel
+
+        (n_paths, size), noise = starts.shape, self.noise or Field([])
+        inputs = np.empty((1, 1, 0)) if inputs is None else inputs
+        check_output_size(n_paths, n_steps + 1, size)
+        out, states = np.zeros((n_paths, n_steps + 1, size)), np.zeros((n_paths, size + inputs.shape[2]))
+        out[:, 0] = states[:, self.nodes] = starts
+        nodes = np.array(self.nodes, np.uintp)
+        others = np.setdiff1d(np.arange(states.shape[1]), self.nodes).astype(np.uintp)
+        layout = nodes, others, self.limits, noise.coef.shape[0], not any(noise.products)
+        scheme = float(dt), int(substeps), float(memory)
+        inputs = np.array(inputs, dtype=float, order="C")
+        if self.drift.program.foreign or noise.program.foreign:
+            fields = self.drift.or_nan, noise.or_nan
+            states, inputs, by_step = (np.moveaxis(each, 0, -1) for each in (states, inputs, out))
+            with np.errstate(all="ignore"):
+                step = kernel.follow(*fields, layout, scheme, states, inputs, by_step, rng)
+            path = int(np.argmin(np.all(np.abs(states[nodes].T) < self.limits, axis=1)))
+        else:
+            path, step = kernel.follow_each(
+                self.drift.arrays(), noise.arrays(), layout, scheme, states, inputs, out, rng
+            )
+        if step >= 0:
+            excess = np.nan_to_num(np.abs(out[path, step]) / self.limits, nan=np.inf)
+            raise Divergence(path, step, int(np.argmax(excess)))
+        return out
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.Generator):
+        return random_state
+    return np.random.default_rng(check_random_state(random_state).randint(2**32, size=4, dtype=np.uint32))
+
+
+def check_output_size(n_paths: int, n_rows: int, n_columns: int) -> None:
+    if (size := 8 * int(n_paths) * int(n_rows) * n_columns) > MOST_OUTPUT_BYTES:
+        raise ValueError(
+            f"{n_paths:,} paths of {n_rows:,} rows would take {size / 1e9:,.0f} GB of memory, and the limit is "
+            f"{MOST_OUTPUT_BYTES / 1e9:g} GB. Ask for fewer paths or steps at a time."
+        )

@@ -1,0 +1,160 @@
+"""Fitted models, run forward."""
+
+from collections.abc import Mapping
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils import check_scalar
+
+from skhocc._runs import read_table
+from skhocc._runs.table import listing
+from skhocc._simulation.integrator import Divergence, check_output_size, generator
+from skhocc._simulation.models import Model, check_pair, diverged, read_model
+from skhocc._simulation.times import time_index
+
+
+def simulate(
+    drift: Any,
+    noise: Any = None,
+    *,
+    x0: Any,
+    n_steps: int,
+    dt: float | None = None,
+    substeps: int | str = "auto",
+    inputs: Any = None,
+    n_paths: int | None = None,
+    random_state: Any = None,
+) -> pd.DataFrame:
+    """Integrate a fitted drift, with or without a fitted noise.
+
+    Increments have covariance ``Q dt``, and the calculus is Ito's. The noise is white, and no measurement
+    noise is added. Phases come out unwrapped.
+
+    Parameters
+    ----------
+    drift : fitted drift estimator
+        It may be inside a ``FrozenEstimator`` or a fitted search, or end a fitted Pipeline of its terms.
+    noise : fitted NoiseStructureEstimator, optional
+        Likewise. Without it, the dynamics are deterministic.
+    x0 : Series, dict, DataFrame or array of shape (n_nodes,) or (n_paths, n_nodes)
+        The start, or one for each path. A row of the fitted frame will do, and its label starts the clock.
+    n_steps : int
+        The number of steps after the start.
+    dt : float, optional
+        The time between rows, in the model's unit. By default, that of the data.
+    substeps : int or "auto", default="auto"
+        Integration steps to a row. "auto" takes enough to follow the drift's fastest motion.
+    inputs : DataFrame, Series, dict or array of shape (n_steps + 1, n_inputs), optional
+        The model's input columns at each row, the start included. A single number holds an input fixed.
+    n_paths : int, optional
+        The size of an ensemble from one start.
+    random_state : int, RandomState or Generator, optional
+
+    Returns
+    -------
+    DataFrame of shape (n_steps + 1, n_nodes)
+        Indexed by time, and beginning with ``x0``. An ensemble is indexed by path and time.
+
+    Raises
+    ------
+    ValueError
+        If a path diverges; the message has the time and the node.
+
+    Examples
+    --------
+    >>> from skhocc import HOCCRegressor, simulate
+    >>> from skhocc.basis import PolynomialBasis
+    >>> from skhocc.datasets import make_double_well
+    >>> drift = HOCCRegressor(PolynomialBasis(order=3)).fit(make_double_well(random_state=0).X)
+    >>> simulate(drift, x0={"x": -2}, n_steps=2, dt=5).round(1)["x"].to_dict()
+    {0.0: -2.0, 5.0: -1.0, 10.0: -1.0}
+    """
+    model, noise_model = read_model(drift, "drift"), None if noise is None else read_model(noise, "noise")
+    check_pair(model, noise_model)
+    n_steps = int(check_scalar(n_steps, "n_steps", Integral, min_val=0))
+    if dt is not None and not 0 < check_scalar(dt, "dt", Real) < np.inf:
+        raise ValueError(f"dt must be a positive number; got {dt!r}.")
+    dt = float(dt or model.dt)
+    starts, label = _starts(x0, model)
+    is_ensemble = n_paths is not None or len(starts) > 1
+    n_paths = len(starts) if n_paths is None else int(check_scalar(n_paths, "n_paths", Integral, min_val=1))
+    if len(starts) not in (1, n_paths):
+        raise ValueError(f"x0 holds {len(starts)} starts, but n_paths={n_paths}. Give one, or one for each.")
+    check_output_size(n_paths, n_steps + 1, len(model.columns))
+    driving, times = _inputs(inputs, model, n_steps), time_index(label, n_steps, dt, model.unit)
+
+    rows = np.empty((len(starts), len(model.columns)))
+    rows[:, model.nodes], rows[:, model.inputs] = starts, driving[0]
+    try:
+        paths = model.dynamics(noise_model, rows).run(
+            np.broadcast_to(starts, (n_paths, len(model.nodes))),
+            n_steps,
+            dt,
+            model.substeps(substeps, dt, rows),
+            generator(random_state),
+            inputs=driving[None],
+        )
+    except Divergence as error:
+        where = f"at time {times[error.step]} (step {error.step})" + f" of path {error.path}" * is_ensemble
+        raise diverged(model, error, where) from None
+    if is_ensemble:
+        codes = np.repeat(np.arange(n_paths), len(times)), np.tile(np.arange(len(times)), n_paths)
+        times = pd.MultiIndex([range(n_paths), times], codes, names=["path", times.name or "time"])
+    return pd.DataFrame(paths.reshape(-1, len(model.nodes)), times, model.node_names, copy=False)
+
+
+def _starts(x0: Any, model: Model) -> tuple[np.ndarray, Any]:
+    """The nodes at each start, and the label of a single start."""
+    if isinstance(x0, Mapping):
+        x0 = pd.Series(x0)
+    label = x0.name if isinstance(x0, pd.Series) else None
+    if isinstance(x0, pd.DataFrame) and len(x0) == 1:
+        label = x0.index[0]
+    if isinstance(x0, pd.Series):
+        x0 = x0.to_frame().T.infer_objects()
+    starts = _columns(x0 if isinstance(x0, pd.DataFrame) else np.atleast_2d(x0), "x0", model, model.nodes)
+    return starts, label[-1] if isinstance(label, tuple) else label
+
+
+def _inputs(inputs: Any, model: Model, n_steps: int) -> np.ndarray:
+    names = [model.columns[column] for column in model.inputs]
+    if inputs is None and names:
+        raise ValueError(f"The model is driven by {listing(names)}, so inputs= must give their values.")
+    if inputs is None:
+        return np.empty((n_steps + 1, 0))
+    if not names:
+        raise ValueError("inputs was given, but the model has none: every column is a node.")
+    if isinstance(inputs, Mapping):
+        arrays = np.broadcast_arrays(*map(np.atleast_1d, inputs.values()))
+        inputs = pd.DataFrame(dict(zip(inputs, arrays, strict=True)))
+    elif isinstance(inputs, pd.Series) and set(names) <= set(inputs.index):
+        inputs = inputs.to_frame().T.infer_objects()
+    elif not isinstance(inputs, pd.DataFrame) and np.ndim(inputs) < 2:
+        inputs = np.reshape(np.asarray(inputs), (-1, 1) if len(names) == 1 else (1, -1))
+    values = _columns(inputs, "inputs", model, model.inputs)
+    if len(values) not in (1, n_steps + 1):
+        raise ValueError(
+            f"inputs has {len(values)} rows, but {n_steps} steps need {n_steps + 1}: one for the start, and "
+            "one after each step."
+        )
+    return np.broadcast_to(values, (n_steps + 1, len(names)))
+
+
+def _columns(given: Any, parameter: str, model: Model, wanted: list[int]) -> np.ndarray:
+    """The `wanted` columns, by name where both sides have names, from just those or from whole rows."""
+    names = [model.columns[column] for column in wanted]
+    if isinstance(given, pd.DataFrame) and set(names) <= set(given.columns):
+        given = given[names]
+    elif (
+        isinstance(given, pd.DataFrame) and model.labels is not None and given.columns.dtype.kind not in "iu"
+    ):
+        raise ValueError(f"{parameter} lacks {listing([name for name in names if name not in given])}.")
+    values = read_table(given, parameter).values.astype(float)
+    if values.shape[1] not in (len(wanted), len(model.columns)):
+        raise ValueError(f"{parameter} needs a value for each of {listing(names)}; got {values.shape[1]}.")
+    values = values if values.shape[1] == len(wanted) else values[:, wanted]
+    if np.isnan(values).any():
+        raise ValueError(f"{parameter} holds NaN in {names[np.isnan(values).any(axis=0).argmax()]!r}.")
+    return values
