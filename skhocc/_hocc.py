@@ -1,18 +1,24 @@
 """The drift of a noisy network, from high-order correlations."""
 
 from collections.abc import Mapping
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, Self
 
 import pandas as pd
 
 from skhocc._drift import DriftEstimator, DriftModel
 from skhocc._drift.fixed_points import find_fixed_points
+from skhocc._drift.incremental import FIRST_ROWS, Progress
 from skhocc._drift.problem import plan_problem, read_problem, read_targets
 from skhocc._drift.score import as_states, drift_score
 from skhocc._parameters import one_of
+from skhocc._progress import stage
 from skhocc._report import stderr_by_place
 from skhocc._runs import Runs, Table, read_runs, read_table
-from skhocc._solution import finish_drift, sum_drift
+from skhocc._runs.clock import Pace
+from skhocc._solution import finish_drift
+from skhocc._streaming import Rows, Source
 
 
 class HOCCRegressor(DriftEstimator):
@@ -49,6 +55,8 @@ class HOCCRegressor(DriftEstimator):
         Columns that drive the system and have no equation of their own.
     fit_intercept : bool, default=True
         Whether each equation has a constant term.
+    verbose : bool, default=False
+        Whether to show a progress bar.
 
     Attributes
     ----------
@@ -86,6 +94,7 @@ class HOCCRegressor(DriftEstimator):
         support: Any = None,
         inputs: Any = None,
         fit_intercept: bool = True,
+        verbose: bool = False,
     ) -> None:
         self.basis = basis
         self.lag = lag
@@ -97,6 +106,7 @@ class HOCCRegressor(DriftEstimator):
         self.support = support
         self.inputs = inputs
         self.fit_intercept = fit_intercept
+        self.verbose = verbose
 
     def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
         """Fit the equations.
@@ -105,19 +115,68 @@ class HOCCRegressor(DriftEstimator):
         ----------
         X : DataFrame, array of shape (n_rows, n_columns), or a list of them
             Rows in time order. A pandas index is time; in a MultiIndex, time is the last level and the
-            others name the trajectory. NaN and jumps in time are gaps, which no difference crosses.
+            others name the trajectory. NaN and jumps in time are gaps, which no difference crosses. A Dask
+            array or DataFrame is summed partition by partition.
         y : DataFrame or array of shape (n_rows, n_nodes), optional
             The velocities. Needed without a ``basis``; otherwise derived from ``X`` if not given.
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
         """
-        one_of(self.sparse, "sparse", (False, True))
-        runs, recording = read_problem(self, X, y, time, trajectory)
-        plan = plan_problem(self, runs, recording)
-        self._adopt(DriftModel(finish_drift(plan, sum_drift(runs, plan), self.sparse), recording), runs.table)
+        source = Source(X, y, time, trajectory)
+        X, y, time, trajectory = source.pilot
+        table, targets = read_table(X), read_targets(y)
+        model, pace = self._solve(source, table, targets, time, trajectory)
+        progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), pace)
+        self._adopt(model, table)
+        self._progress = None if source.is_lazy else progress
         return self
 
-    def _adopt(self, model: DriftModel, table: Table) -> None:
+    def partial_fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+        """Add the next chunk of the recording to the fit.
+
+        A run carries on across the end of a chunk, unless the index or ``time`` jumps there. An automatic lag
+        and rule are fixed on the first chunk, or on as many chunks as make 256 usable rows; so are any
+        transformers from outside skhocc.
+
+        Parameters
+        ----------
+        X, y, time, trajectory
+            As in :meth:`fit`, and in the same form for every chunk.
+        """
+        is_fitted, progress = self.__sklearn_is_fitted__(), getattr(self, "_progress", None)
+        if is_fitted and progress is None:
+            raise ValueError("partial_fit cannot continue a fit to a Dask collection.")
+        table = read_table(X, fitted=self if is_fitted else None)
+        chunk = Rows.of(table, read_targets(y), time, trajectory)
+        if progress is not None and progress.pace is not None:
+            with stage(self.verbose, "Summing", delay=0.5):
+                model, progress = progress.extended(self._model, chunk, self.sparse)
+        else:
+            rows = chunk if progress is None else progress.rows.then(chunk)
+            if len(rows) < FIRST_ROWS + (self.lag if isinstance(self.lag, Integral) else 0):
+                self._progress = Progress(rows.copy())
+                return self
+            model, pace = self._solve(Source(rows.table), *rows.arguments)
+            progress = Progress.after_fit(model, rows, pace)
+        self._adopt(model, None if is_fitted else table)
+        self._progress = progress
+        return self
+
+    def _solve(
+        self, source: Source, table: Table, y: Table | None, time: Any, trajectory: Any
+    ) -> tuple[DriftModel, Pace]:
+        one_of(self.sparse, "sparse", (False, True))
+        runs, recording = read_problem(self, table, y, time, trajectory)
+        with stage(self.verbose, "Choosing the lag", delay=0.5):
+            plan = plan_problem(self, runs, recording)
+        with stage(self.verbose, "Summing"):
+            fit = source.fit(runs, plan.equation, plan.support, plan.equation.before)
+        return DriftModel(
+            finish_drift(plan, fit, self.sparse),
+            replace(recording, n_runs=None) if source.is_lazy else recording,
+        ), runs.pace
+
+    def _adopt(self, model: DriftModel, table: Table | None) -> None:
         super()._adopt(model, table)
         solution, design = model.fit.solution, model.fit.solution.terms.design
         self.term_names_ = design.terms.names

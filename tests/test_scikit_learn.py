@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.utils import estimator_checks
 
-from skhocc import HOCCRegressor
+from skhocc import HOCCRegressor, RegimeSegmenter
 from skhocc.basis import AbsoluteBasis, FourierBasis, FunctionBasis, NetworkBasis, PolynomialBasis
 from skhocc.model_selection import TruncationSearch
 from tests.systems import linear
@@ -26,6 +26,7 @@ ESTIMATORS = [
     HOCCRegressor(),
     HOCCRegressor(PolynomialBasis(1)),
     HOCCRegressor(PolynomialBasis(2), sparse=True),
+    RegimeSegmenter(HOCCRegressor(PolynomialBasis(1))),
     TruncationSearch(HOCCRegressor(PolynomialBasis(columns=[0])), orders=[1, 2]),
 ]
 

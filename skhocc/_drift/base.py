@@ -30,11 +30,15 @@ from skhocc._warnings import warn
 class DriftEstimator(RegressorMixin, BaseEstimator):
     """An estimator whose fit ends in a `DriftModel`."""
 
-    def _adopt(self, model: DriftModel, table: Table) -> None:
-        """Become the fitted `model`. Nothing changes before this, so a failed fit spoils nothing."""
+    def _adopt(self, model: DriftModel, table: Table | None) -> None:
+        """Become the fitted `model`, on the columns of `table` or the same as before.
+
+        Nothing changes before this, so a failed fit spoils nothing.
+        """
         for message in self._concerns(model):
             warn(message)
-        table.register(self)
+        if table is not None:
+            table.register(self)
         self.__dict__.pop("_links", None)
         self._model = model
         self.node_names_ = np.array(model.recording.nodes, dtype=object)
@@ -156,7 +160,7 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
         model = self._fitted
         full, recording = model.fit.full, model.recording
         facts = {
-            "Rows": f"{full.counts.sum():,} used, in {recording.n_runs:,} run{'s' * (recording.n_runs > 1)}",
+            "Rows": recording.describe_rows(full.counts.sum()),
             "Time": f"rates are per {recording.unit}; dt = {recording.dt:.6g}",
             "Lag": f"{self.lag_} (tau = {self.tau_:.6g})",
             "Rule": self.rule_,

@@ -1,6 +1,6 @@
 """A fitted drift as a function of the state."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -21,7 +21,7 @@ class Recording:
     owners: list[int] | None  # each equation's column; None where X holds terms, not states
     dt: float
     unit: str
-    n_runs: int
+    n_runs: int | None  # None where it came in pieces
     sample: np.ndarray  # rows from all over it
     is_scalar: bool = False  # y was 1-D
     is_forward: bool = True  # the velocities are means over a step, not values at the rows
@@ -30,6 +30,20 @@ class Recording:
     def of(cls, runs: Runs, nodes: list[str], owners: list[int] | None) -> "Recording":
         sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
         return cls(runs.names, nodes, owners, runs.dt, runs.unit, len(runs.starts), sample)
+
+    def describe_rows(self, n_used: int) -> str:
+        runs = "" if self.n_runs is None else f", in {self.n_runs:,} run{'s' * (self.n_runs > 1)}"
+        return f"{n_used:,} used{runs}"
+
+    def including(self, runs: Runs, share: float) -> "Recording":
+        """With later `runs`, which hold this share of all the rows, in the sample."""
+        rng = np.random.default_rng(int(1e9 * share))
+        later = runs.values[runs.spread_rows(rng.binomial(SAMPLE_ROWS, share))]
+        return replace(
+            self,
+            n_runs=None,
+            sample=np.vstack([rng.permutation(self.sample)[: SAMPLE_ROWS - len(later)], later]),
+        )
 
     def in_its_unit(self, runs: Runs) -> Runs:
         """New runs, with time in the unit that the model's rates are per."""

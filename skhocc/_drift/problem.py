@@ -31,14 +31,15 @@ class Settings(Protocol):
 
 
 def read_targets(y: Any) -> Table | None:
-    if y is None:
-        return None
-    if not isinstance(y, pd.Series | pd.DataFrame) and not (
-        isinstance(y, list | tuple) and len(y) and hasattr(y[0], "ndim") and y[0].ndim
-    ):
+    if y is None or isinstance(y, Table):
+        return y
+    is_list = isinstance(y, list | tuple) and len(y) > 0 and getattr(y[0], "ndim", 0) > 0
+    if not is_list and not isinstance(y, pd.Series | pd.DataFrame):
         y = np.asarray(y)
-        y = y[:, None] if y.ndim == 1 else y
-    return read_table(y, "y")
+    is_flat = not is_list and y.ndim == 1
+    return replace(
+        read_table(y[:, None] if is_flat and isinstance(y, np.ndarray) else y, "y"), is_flat=is_flat
+    )
 
 
 def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any) -> tuple[Runs, Recording]:
@@ -68,8 +69,7 @@ def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any)
     matched = owners_of(targets, runs, owners) if is_nested else None
     nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
     recording = Recording.of(alignment.runs, nodes, matched)
-    is_scalar = not targets.is_list and np.ndim(y if hasattr(y, "ndim") else np.asarray(y)) == 1
-    return alignment.runs, replace(recording, is_scalar=is_scalar, is_forward=alignment.is_forward)
+    return alignment.runs, replace(recording, is_scalar=targets.is_flat, is_forward=alignment.is_forward)
 
 
 def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:

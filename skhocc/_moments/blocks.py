@@ -19,9 +19,9 @@ class Blocks:
 
     @classmethod
     def covering(cls, runs: Runs, most: int = MOST_BLOCKS) -> "Blocks":
-        """All rows of the runs, in blocks that grow in both number and length as the root of the rows."""
+        """All rows of the runs, in no more than about `most` blocks."""
         n_rows = int(np.sum(runs.stops - runs.starts))
-        return cls.of_length(runs, -(-n_rows // min(most, int(2 * np.sqrt(n_rows)))))
+        return cls.of_length(runs, -(-n_rows // min(most, wanted_blocks(n_rows))))
 
     @classmethod
     def of_length(cls, runs: Runs, length: int) -> "Blocks":
@@ -52,6 +52,11 @@ class Blocks:
     def outlasting(self, memory: int) -> int:
         """How many neighbours to join so that a block is much longer than `memory` rows, if enough remain."""
         return max(1, min(-(-6 * memory // self.length), len(self) // FEWEST_BLOCKS))
+
+
+def wanted_blocks(n_rows: int) -> int:
+    """Blocks grow in both number and length as the root of the rows."""
+    return min(MOST_BLOCKS, int(2 * np.sqrt(n_rows)))
 
 
 def affordable_blocks(n_coefficients: int, cells: int) -> int:

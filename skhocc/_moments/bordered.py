@@ -51,8 +51,14 @@ class Bordered:
             [top, _own_product(self.below, common) + _own_product(self.corner, own)], axis=-1
         )
 
+    def times(self, upper: "Bordered") -> "Bordered":
+        """The product with matrices that have nothing `below`."""
+        right = self.shared[..., None, :, :] @ upper.right + self.right @ upper.corner
+        corner = self.below @ upper.right + self.corner @ upper.corner
+        return Bordered(self.shared @ upper.shared, right, self.below @ upper.shared, corner)
+
     def each_block(self, vectors: np.ndarray) -> np.ndarray:
-        """Every block's matrices times each of many `vectors`: `(n_vectors, n_blocks, n_equations, n_rows)`."""
+        """Every block's matrices times each of many `vectors`, with the blocks on the second axis."""
         blocks = (Bordered(*parts) for parts in zip(*self, strict=True))
         return np.stack([block @ vectors for block in blocks], axis=1)
 

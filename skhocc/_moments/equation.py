@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import product
 from typing import Protocol
 
 import numpy as np
 
 from skhocc._moments.blocks import Blocks
 from skhocc._moments.whitening import Whitening
+from skhocc._progress import tracked
 from skhocc._runs import Runs, Window
 
 CHUNK_CELLS = 1 << 17
@@ -72,11 +74,8 @@ def sweep(
     )
     length = -(-blocks.length // -(-blocks.length // max(rows, 2 * margins)))
     together = max(1, rows // (length + margins))
-    for first in range(0, len(blocks), together):
-        chunk = slice(first, first + together)
-        for offset in range(0, blocks.length, length):
-            size = min(length, blocks.length - offset) + overlap
-            window = runs.window(
-                blocks.starts[chunk] + offset - overlap, size, equation.before, equation.after
-            )
-            yield chunk, offset, equation.sides(window)
+    chunks = product(range(0, len(blocks), together), range(0, blocks.length, length))
+    for first, offset in tracked(chunks, -(-len(blocks) // together) * -(-blocks.length // length)):
+        chunk, size = slice(first, first + together), min(length, blocks.length - offset) + overlap
+        window = runs.window(blocks.starts[chunk] + offset - overlap, size, equation.before, equation.after)
+        yield chunk, offset, equation.sides(window)

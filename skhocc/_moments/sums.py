@@ -39,6 +39,13 @@ class Moments:
         """The sum over blocks, without the leading axis."""
         return self.map(lambda part: part.sum(axis=0))
 
+    def changed(self, correlators: Bordered | None, terms: Bordered | None) -> "Moments":
+        """The same sums in other working coordinates, given the changes to them."""
+        matrix = self.matrix if terms is None else self.matrix.times(terms)
+        if correlators is None:
+            return Moments(matrix, self.vector)
+        return Moments(matrix.transposed.times(correlators).transposed, correlators.transposed @ self.vector)
+
     def imbalance(self, working_coef: np.ndarray) -> np.ndarray:
         """Each block's sum of correlator times residual."""
         return self.vector - self.matrix @ working_coef[None]

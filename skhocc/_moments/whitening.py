@@ -58,6 +58,13 @@ class Whitening:
     def to_working(self, coef: np.ndarray) -> np.ndarray:
         return coef if self.inverse is None else self.factor @ coef
 
+    def change_to(self, other: "Whitening") -> Bordered | None:
+        """The matrix that turns these working terms into those of `other`; None if they are the same."""
+        if self.inverse is None or other.inverse is None:
+            return other.inverse if self.inverse is None else self.factor
+        is_same = all(map(np.array_equal, self.factor, other.factor))
+        return None if is_same else self.factor.times(other.inverse)
+
     def corrected(self, blur: np.ndarray) -> "Whitening":
         return replace(self, design=self.design.corrected(blur))
 
@@ -105,10 +112,22 @@ def triangular_inverse(factor: np.ndarray) -> np.ndarray:
     return np.linalg.inv(np.where(both, factor, np.eye(kept.shape[-1]))) * both
 
 
+def merged(first: Whitening, second: Whitening, share: float) -> Whitening:
+    """The coordinates for the rows of both, of which `second` has this share."""
+    parts = [(each.factor, np.sqrt(weight)) for each, weight in ((first, 1 - share), (second, share))]
+    # A triangular factor has the same sums of products as the rows that it came from.
+    shared = [weight * np.pad(factor.shared.T, ((0, 0), (0, first.design.n_own))) for factor, weight in parts]
+    own = [weight * np.concatenate([factor.right.mT, factor.corner.mT], axis=2) for factor, weight in parts]
+    return _from_values(first.design, np.hstack(shared), np.concatenate(own, axis=2), first.tolerance)
+
+
 def _from_sample(design: Design, states: np.ndarray, weights: np.ndarray, tolerance: float) -> Whitening:
     with np.errstate(over="ignore", invalid="ignore"):
-        shared, own = design.split(design.program(states) * np.sqrt(weights))
-        norms, own_norms = np.linalg.norm(shared, axis=-1), np.linalg.norm(own, axis=-1)
+        return _from_values(design, *design.split(design.program(states) * np.sqrt(weights)), tolerance)
+
+
+def _from_values(design: Design, shared: np.ndarray, own: np.ndarray, tolerance: float) -> Whitening:
+    norms, own_norms = np.linalg.norm(shared, axis=-1), np.linalg.norm(own, axis=-1)
     sizes = np.append(norms, own_norms)
     if not np.all(sizes < 1e140):
         raise ValueError("The terms overflow: the data are too large for this order. Rescale the columns.")

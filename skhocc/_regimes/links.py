@@ -8,7 +8,7 @@ from skhocc._solution import Estimate
 
 
 def change_p_values(timeline: Timeline, start: int, split: int, stop: int, owners: list[int]) -> np.ndarray:
-    """`[target, source]`: that all terms of the source have the same coefficients on both sides of `split`."""
+    """`[target, source]`: that the source's terms have the same coefficients on both sides of `split`."""
     # The two blocks that meet at the change may each hold rows of both regimes.
     before, after = timeline.fit(start, split - 1).solution, timeline.fit(split + 1, stop).solution
     influence = np.concatenate([before.coef.influence, after.coef.influence])

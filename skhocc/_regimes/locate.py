@@ -19,7 +19,8 @@ class Contrast:
     """The evidence of each row for the fit before block `split` against the fit after it.
 
     It is the difference of the two drifts, at the correlators' time, times the residual from their mean: a
-    log-likelihood ratio under white noise, and still unbiased under any other. Its running sum peaks at the change.
+    log-likelihood ratio under white noise, and still unbiased under any other. Its running sum peaks at the
+    change.
     """
 
     timeline: Timeline

@@ -53,7 +53,7 @@ def scan(timeline: Timeline, start: int, stop: int) -> Scan | None:
         scores, log_p_value = _judge(seen, flipped)
         if len(flipped) >= 2 * BATCH and not np.log(BEYOND_DOUBT) < log_p_value < np.log(0.3):
             break
-    # A part inside the stretch has a change at each end: take the clearer, and leave the other to the next scan.
+    # An inner part has a change at each end: take the clearer, and leave the other to the next scan.
     best = np.argmax(scores)
     ends = [end for end in (first[best], last[best]) if 0 < end <= len(cuts)]
     return Scan(log_p_value, start + int(bounds[max(ends, key=lambda end: scores[end - 1])]))

@@ -39,7 +39,7 @@ def find_changes(timeline: Timeline, n_changes: int | None, alpha: float) -> tup
             break
         bounds = sorted([*bounds, Contrast(timeline, start, found.split, stop).best_block()])
     while True:
-        # An early split saw several changes at once, so each is placed and tested again between its neighbours.
+        # An early split saw several changes at once, so each is placed and tested anew between its neighbours.
         for _ in range(2):
             for at in range(1, len(bounds) - 1):
                 bounds[at] = Contrast(timeline, *bounds[at - 1 : at + 2]).best_block()

@@ -56,7 +56,7 @@ class Timeline:
         )
 
     def neighbours_are_correlated(self) -> bool:
-        """Whether next blocks are more alike than next but one, which a few changes of level hardly affect."""
+        """Whether next blocks are more alike than next but one; a few changes of level hardly affect it."""
         sums = self.standardised(self.fit(0, len(self)).imbalances)
         near, far = (np.sum((sums[2:] - other) ** 2, axis=2) for other in (sums[1:-1], sums[:-2]))
         excess = np.mean(ratio(far - near, far.mean(axis=0)), axis=1)

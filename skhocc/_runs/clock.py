@@ -10,6 +10,14 @@ from skhocc._runs.table import first_non_number
 EVEN_SPREAD = 0.02  # steps this close to each other are one step
 EVEN_JUMP = 1.5  # in even sampling, a longer step than this has skipped a sample
 UNEVEN_JUMP = 10.0  # in uneven sampling, a jump is this many median steps
+CALENDAR_STEPS = {
+    "year": ("M", 12),
+    "quarter": ("M", 3),
+    "month": ("M", 1),
+    "week": ("D", 7),
+    "day": ("D", 1),
+    "business day": ("D", 1),
+}
 PERIOD_UNITS = {"Y": "year", "Q": "quarter", "M": "month", "W": "week", "D": "day", "B": "business day"}
 
 
@@ -22,73 +30,103 @@ class Clock:
     breaks: np.ndarray  # rows that do not follow from the row before
     steps: np.ndarray | None = None  # from each row to the next, where they are uneven
 
+    @property
+    def pace(self) -> "Pace":
+        return Pace(self.dt, self.unit, self.steps is None)
 
-def read_clock(stamps: pd.Index, seams: np.ndarray) -> Clock:
+
+@dataclass(frozen=True)
+class Pace:
+    """The sampling of a recording, by which a later piece of it is read however short that is."""
+
+    dt: float
+    unit: str
+    is_even: bool
+
+
+def read_clock(stamps: pd.Index, seams: np.ndarray, pace: Pace | None = None) -> Clock:
     """Read time stamps, none of them missing; `seams` are rows known to start a trajectory."""
-    if isinstance(stamps, pd.RangeIndex) and stamps.step > 0:
-        return Clock(float(stamps.step), _numeric_unit(stamps), seams)
-    steps, unit = _steps(stamps)
+    stamps = _typed(stamps)
+    unit = _unit(stamps) if pace is None else pace.unit
+    if isinstance(stamps, pd.RangeIndex) and stamps.step > 0 and (pace is None or pace.dt == stamps.step):
+        return Clock(float(stamps.step), unit, seams)
+    steps = _steps(stamps, unit)
     within = np.delete(steps, seams - 1) if len(seams) else steps
-    if len(within) == 0:
-        return Clock(1.0, unit, seams)
-    shortest = within.min()
-    if shortest > 0 and within.max() - shortest <= EVEN_SPREAD * shortest:
-        return Clock(float(within.mean()), unit, seams)
-    _check_order(within, stamps)
+    if pace is None:
+        if len(within) == 0:
+            return Clock(1.0, unit, seams)
+        shortest = within.min()
+        if shortest > 0 and within.max() - shortest <= EVEN_SPREAD * shortest:
+            return Clock(float(within.mean()), unit, seams)
+        _check_order(within, stamps)
     steps[seams - 1] = 0
-    return _clock_with_breaks(steps, unit, _resolution(stamps))
+    return (
+        _clock_with_breaks(steps, unit, _resolution(stamps))
+        if pace is None
+        else _clock_at(pace, steps, len(within))
+    )
 
 
-def _numeric_unit(stamps: pd.Index) -> str:
-    if stamps.name is not None:
-        return f"unit of {stamps.name}"
-    return "sample" if stamps.dtype.kind in "iu" else "time unit"
-
-
-def _steps(stamps: pd.Index) -> tuple[np.ndarray, str]:
+def _typed(stamps: pd.Index) -> pd.Index:
     if isinstance(stamps, pd.CategoricalIndex) or stamps.dtype == object:
         is_date = stamps.inferred_type in ("date", "datetime")
         stamps = pd.to_datetime(stamps, utc=True) if is_date else pd.Index(list(stamps), name=stamps.name)
-    if isinstance(stamps, pd.PeriodIndex):
-        return np.diff(stamps.asi8).astype(float), PERIOD_UNITS.get(
-            stamps.freqstr.split("-")[0], f"period of {stamps.freqstr}"
-        )
-    if isinstance(stamps, pd.DatetimeIndex) and (calendar := _calendar_steps(stamps.tz_localize(None))):
-        return calendar
-    if isinstance(stamps, pd.DatetimeIndex | pd.TimedeltaIndex):
-        return np.diff(stamps.values) / np.timedelta64(1, "s"), "second"
-    if stamps.dtype.kind not in "fiu":
+    if stamps.dtype.kind not in "fiumM" and not isinstance(stamps, pd.PeriodIndex):
         raise ValueError(
             f"The index{'' if stamps.name is None else f' {stamps.name!r}'} is read as time, but it holds "
             f"text, such as {first_non_number(stamps)!r}. Parse dates with pandas.to_datetime (mind "
             "dayfirst=), read decimal commas with decimal=',', or count samples instead with "
             "reset_index(drop=True)."
         )
-    return np.diff(stamps.to_numpy(float if stamps.dtype.kind == "f" else np.int64)).astype(
-        float, copy=False
-    ), _numeric_unit(stamps)
+    return pd.Index(stamps.to_numpy()) if isinstance(stamps.dtype, pd.ArrowDtype) else stamps
 
 
-def _calendar_steps(dates: pd.DatetimeIndex) -> tuple[np.ndarray, str] | None:
-    """Steps in whole periods for daily or slower data, whose steps in seconds need not be equal."""
-    days = dates.values.astype("datetime64[D]")
-    if len(days) < 2 or (days[0] == days[1] and dates[0] != dates[1]):
+def _unit(stamps: pd.Index) -> str:
+    if isinstance(stamps, pd.PeriodIndex):
+        return PERIOD_UNITS.get(stamps.freqstr.split("-")[0], f"period of {stamps.freqstr}")
+    if isinstance(stamps, pd.DatetimeIndex):
+        return _calendar_unit(stamps.tz_localize(None)) or "second"
+    if isinstance(stamps, pd.TimedeltaIndex):
+        return "second"
+    if stamps.name is not None:
+        return f"unit of {stamps.name}"
+    return "sample" if stamps.dtype.kind in "iu" else "time unit"
+
+
+def _calendar_unit(dates: pd.DatetimeIndex) -> str | None:
+    """The period of daily or slower data, whose steps in seconds need not be equal."""
+    if len(dates) < 2 or (dates[0].date() == dates[1].date() and dates[0] != dates[1]):
         return None
-    day, apart = dates.day, np.diff(days).astype(float)
-    if np.ptp(day) <= 3 and np.median(np.abs(apart)) >= 28:
-        months = np.diff(days.astype("datetime64[M]")).astype(float)
-        size, unit = {3: (3, "quarter")}.get(int(np.median(months)), (1, "month"))
-        return (months / 12, "year") if not np.any(months % 12) else (months / size, unit)
+    days, apart = dates.values.astype("datetime64[D]"), _steps(dates, "day")
+    if np.ptp(dates.day) <= 3 and np.median(np.abs(apart)) >= 28:
+        months = _steps(dates, "month")
+        return "year" if not np.any(months % 12) else "quarter" if np.median(months) == 3 else "month"
     if np.ptp(dates.values - days) > np.timedelta64(0):
         return None
-    if day.max() == 12 and np.all(dates.month == 1) and dates.year.nunique() > 1:
+    if dates.day.max() == 12 and np.all(dates.month == 1) and dates.year.nunique() > 1:
         raise ValueError(
             "Every date in the index falls on 1 to 12 January, so days and months were probably swapped. "
             "Parse the dates with dayfirst=True or an explicit format."
         )
     if np.median(apart) == 1 and np.any(apart == 3) and np.is_busday(days).all():
-        return np.busday_count(days[:-1], days[1:]).astype(float), "business day"
-    return (apart / 7, "week") if not np.any(apart % 7) else (apart, "day")
+        return "business day"
+    return "day" if np.any(apart % 7) else "week"
+
+
+def _steps(stamps: pd.Index, unit: str) -> np.ndarray:
+    if isinstance(stamps, pd.PeriodIndex):
+        return np.diff(stamps.asi8).astype(float)
+    if stamps.dtype.kind in "fiu":
+        return np.diff(stamps.to_numpy(float if stamps.dtype.kind == "f" else np.int64)).astype(
+            float, copy=False
+        )
+    if unit not in CALENDAR_STEPS:
+        return np.diff(stamps.values) / np.timedelta64(1, "s")
+    code, size = CALENDAR_STEPS[unit]
+    dates = stamps.tz_localize(None).values.astype(f"datetime64[{code}]")
+    return (
+        np.busday_count(dates[:-1], dates[1:]) if unit == "business day" else np.diff(dates).astype(float)
+    ) / size
 
 
 def _resolution(stamps: pd.Index) -> float:
@@ -126,9 +164,25 @@ def _clock_with_breaks(steps: np.ndarray, unit: str, resolution: float) -> Clock
     stranded = rising[1:] & rising[:-1] & ~single[1:] & ~single[:-1]  # rows between two jumps
     if stranded.mean() <= 0.1 and _is_one_step(steps[single], int(np.sum(~single)), resolution):
         return Clock(float(steps[single].mean()), unit, np.flatnonzero(~single) + 1)
+    return _uneven_clock(steps, median, unit)
+
+
+def _clock_at(pace: Pace, steps: np.ndarray, n_steps: int) -> Clock:
+    if not pace.is_even:
+        return _uneven_clock(steps, pace.dt, pace.unit)
+    single = (steps > pace.dt / 2) & (steps < EVEN_JUMP * pace.dt)
+    if n_steps >= 20 and single.sum() < n_steps / 4:
+        raise ValueError(
+            f"These rows are not sampled as the earlier ones were, every {pace.dt:.6g} ({pace.unit}). "
+            "All pieces of a recording need the same kind of index and the same step."
+        )
+    return Clock(pace.dt, pace.unit, np.flatnonzero(~single) + 1)
+
+
+def _uneven_clock(steps: np.ndarray, median: float, unit: str) -> Clock:
     # A schedule that slows down has long steps side by side; a jump stands alone.
     neighbours = np.minimum(np.append(steps[1:], np.inf), np.append(np.inf, steps[:-1]))
-    broken = ~rising | ((steps > UNEVEN_JUMP * median) & (steps > 3 * neighbours))
+    broken = (steps <= 0) | ((steps > UNEVEN_JUMP * median) & (steps > 3 * neighbours))
     return Clock(median, unit, np.flatnonzero(broken) + 1, np.append(np.where(broken, median, steps), median))
 
 

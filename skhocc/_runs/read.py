@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhocc._runs.clock import read_clock
+from skhocc._runs.clock import Pace, read_clock
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import Table, read_table, row_slices
 
@@ -19,21 +19,21 @@ def read_runs(
     time: Any = None,
     trajectory: Any = None,
     keep_missing: bool = False,
+    pace: Pace | None = None,
 ) -> Runs:
     """Cut `X` into runs at NaN, at jumps and restarts of time, and between trajectories.
 
     `y` holds a velocity for each row; a NaN there says that the run has no next sample. With
-    `keep_missing`, NaN cells stay inside the runs, for a caller that models them.
+    `keep_missing`, NaN cells stay inside the runs, for a caller that models them. With `pace`, `X` is a later
+    piece of a recording that was sampled so, and may hold no run at all.
     """
     if dt is not None and (isinstance(dt, bool) or not isinstance(dt, Real) or not 0 < float(dt) < np.inf):
         raise ValueError(f"dt must be a positive number, the length of one sampling step; got {dt!r}.")
-    table = X if isinstance(X, Table) else read_table(X)
-    if y is not None and y.lengths != table.lengths:
-        raise ValueError(
-            f"X has {sum(table.lengths)} rows and y has {sum(y.lengths)}. They must match row for row, "
-            "as velocities(X) does."
-        )
-    stamps, labels = _stamps_and_labels(table, y, time, trajectory)
+    table = read_table(X)
+    check_lengths(table, y)
+    stamps, keys = read_timing(table, y, time, trajectory)
+    labels = trajectory_codes(keys)
+    stamps = _counted(len(table.values), labels) if stamps is None else stamps
     rows = _row_order(stamps, labels)
     values, targets = table.values, None if y is None else y.values
     if rows is not None:
@@ -42,7 +42,7 @@ def read_runs(
         targets = None if targets is None else targets[rows]
         labels = None if labels is None else labels[rows]
     seams = np.empty(0, np.intp) if labels is None else np.flatnonzero(np.diff(labels)) + 1
-    clock = read_clock(stamps, seams)
+    clock = read_clock(stamps, seams, pace)
 
     cuts = [np.array([0, len(values)]), clock.breaks]
     missing = np.empty(0, np.intp)
@@ -53,38 +53,72 @@ def read_runs(
         cuts.append(_rows_with_nan(targets) + 1)
     bounds = np.unique(np.concatenate(cuts))
     is_run = ~np.isin(bounds[:-1], missing)
-    if not is_run.any():
+    if pace is None and not is_run.any():
         raise ValueError(_no_rows_message(table))
     starts, stops = bounds[:-1][is_run], bounds[1:][is_run]
-    runs = Runs(table, values, targets, starts, stops, clock.dt, clock.unit, clock.steps, stamps, rows)
+    runs = Runs(
+        table,
+        values,
+        targets,
+        starts,
+        stops,
+        clock.dt,
+        clock.unit,
+        clock.steps,
+        stamps,
+        rows,
+        seams,
+        clock.pace,
+    )
     if dt is None:
         return runs
     agrees = clock.unit != "sample" and np.isclose(dt, clock.dt, rtol=1e-6, atol=0)
     return runs.with_step(float(dt), clock.unit if agrees else "time unit")
 
 
-def _stamps_and_labels(
+def check_lengths(table: Table, y: Table | None) -> None:
+    if y is not None and y.lengths != table.lengths:
+        raise ValueError(
+            f"X has {sum(table.lengths)} rows and y has {sum(y.lengths)}. They must match row for row, "
+            "as velocities(X) does."
+        )
+
+
+def read_timing(
     table: Table, y: Table | None, time: Any, trajectory: Any
-) -> tuple[pd.Index, np.ndarray | None]:
-    """Each row's time, and a code for its trajectory."""
+) -> tuple[pd.Index | None, list[pd.Index]]:
+    """Each row's time, or None if rows are merely counted, and the keys that name its trajectory."""
     others = [None] * len(table.lengths) if y is None else y.indexes
     indexes = [_index(*each) for each in zip(table.indexes, others, table.lengths, strict=True)]
     index = indexes[0].append(indexes[1:]) if table.is_list else indexes[0]
-    keys = [np.repeat(np.arange(len(indexes)), table.lengths)] if table.is_list else []
+    keys = [pd.Index(np.repeat(np.arange(len(indexes)), table.lengths))] if table.is_list else []
     if isinstance(index, pd.MultiIndex):
-        keys += list(index.codes[:-1])
+        levels = zip(index.codes[:-1], index.levels[:-1], strict=True)
+        keys += [pd.Index(pd.Categorical.from_codes(codes, level)) for codes, level in levels]
         index = index.get_level_values(-1)
     if trajectory is not None:
-        keys.append(pd.factorize(per_row(trajectory, "trajectory", table))[0])
+        keys.append(per_row(trajectory, "trajectory", table))
+    if time is not None:
+        return per_row(time, "time", table), keys
+    is_bare = all(each is None for each in [*table.indexes, *others])
+    # Row numbers are no clock for trajectories that take turns.
+    is_numbered = trajectory is not None and isinstance(index, pd.RangeIndex) and index.name is None
+    return None if is_bare or is_numbered else index, keys
+
+
+def trajectory_codes(keys: list[pd.Index]) -> np.ndarray | None:
+    """One number for each combination of keys, in order of appearance."""
     labels = None
     for key in keys:
-        labels = pd.factorize(key if labels is None else labels * (int(key.max()) + 2) + key)[0]
-    if time is not None:
-        return per_row(time, "time", table), labels
-    if trajectory is not None and isinstance(index, pd.RangeIndex) and index.name is None:
-        # Row numbers are no clock for trajectories that take turns.
-        return pd.Index(pd.Series(labels).groupby(labels).cumcount().to_numpy()), labels
-    return index, labels
+        codes = pd.factorize(key, use_na_sentinel=False)[0]
+        labels = codes if labels is None else pd.factorize(labels * (int(codes.max()) + 1) + codes)[0]
+    return labels
+
+
+def _counted(n_rows: int, labels: np.ndarray | None) -> pd.Index:
+    if labels is None:
+        return pd.RangeIndex(n_rows)
+    return pd.Index(pd.Series(labels).groupby(labels).cumcount().to_numpy())
 
 
 def _index(own: pd.Index | None, of_y: pd.Index | None, n_rows: int) -> pd.Index:

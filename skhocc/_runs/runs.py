@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skhocc._runs.clock import Pace
 from skhocc._runs.table import Table
 
 
@@ -44,6 +45,8 @@ class Runs:
     steps: np.ndarray | None  # from each row to the next, where sampling is uneven
     stamps: pd.Index  # each row's time, as the user gave it
     rows: np.ndarray | None  # each row's position in the table, where they differ
+    seams: np.ndarray  # the rows at which a later trajectory starts
+    pace: Pace  # in the unit of the stamps
 
     @property
     def names(self) -> list[str]:
@@ -79,7 +82,7 @@ class Runs:
         ends = np.cumsum(stop - first)
         total = int(ends[-1])
         ranks = np.arange(min(most, total))
-        if total > most:
+        if total > most > 0:
             # An irrational offset within each stride keeps a periodic signal from being aliased.
             ranks = ((ranks + ranks**2 * 0.6180339887498949 % 1) * (total / most)).astype(np.intp)
         run = np.searchsorted(ends, ranks, side="right")

@@ -27,6 +27,7 @@ class Table:
     lengths: list[int]
     is_list: bool
     lowest: float  # NaN if any cell is
+    is_flat: bool = False  # a y that was given as 1-D
 
     @cached_property
     def names(self) -> list[str]:
@@ -61,6 +62,9 @@ def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) 
 
     With `fitted`, the columns must be those that it was fitted on.
     """
+    if isinstance(X, Table):
+        return X
+    X = X.compute() if is_lazy(X) else X
     is_list = isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_trajectory, X))
     parts = [part.to_frame() if isinstance(part, pd.Series) else part for part in (X if is_list else [X])]
     labels = pd.Index(parts[0].columns) if hasattr(parts[0], "columns") else None
@@ -74,6 +78,11 @@ def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) 
     if fitted is not None:
         table.check_columns(fitted)
     return table
+
+
+def is_lazy(X: Any) -> bool:
+    """Whether `X` is a Dask collection."""
+    return hasattr(type(X), "__dask_graph__") and hasattr(X, "npartitions")
 
 
 def column_positions(selection: Any, names: Sequence[str], parameter: str) -> list[int]:

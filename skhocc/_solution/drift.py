@@ -4,21 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skhocc._moments import Blocks, DriftEquation, Memory
-from skhocc._moments.blocks import affordable_blocks
+from skhocc._moments import DriftEquation, Memory
 from skhocc._moments.drift import TWO_TRAPEZOIDS
 from skhocc._runs import Runs
 from skhocc._runs.checks import too_few_rows
-from skhocc._solution.fit import Fit, fit_equation
+from skhocc._solution.fit import INFLUENCE_CELLS, Fit, all_blocks, fit_all_rows
 from skhocc._solution.ladder import Ladder, LagChoice, squared_bias
 from skhocc._solution.solution import Solution, ratio
 from skhocc._solution.sparse import select_terms
+from skhocc._solution.system import System
 
 QUICK_ROWS = 1 << 13
 THOROUGH_ROWS = 1 << 19
 THOROUGH_PRODUCTS = 2e9  # multiplications in one pilot fit
 MOST_SMOOTHING = 16
-INFLUENCE_CELLS = 1 << 25
 SIMPSON_REMAINDER = 0.25  # of the trapezoid's error; Simpson's share grows with the error itself
 
 
@@ -69,10 +68,7 @@ class DriftFit:
     solution: Solution
     full: Solution  # before term selection, which would bias any test
     strength: np.ndarray
-
-
-def all_blocks(runs: Runs, equation: DriftEquation, cells: int = INFLUENCE_CELLS) -> Blocks:
-    return Blocks.covering(runs, affordable_blocks(equation.terms.design.index.size, cells))
+    system: System  # the sums, which later rows can be added to
 
 
 def plan_drift(
@@ -105,7 +101,7 @@ def plan_drift(
 
     pilot, trapezoid_error = _with_rule(ladder(quick), lag or 0) if rule is None else (ladder(quick), None)
     if lag is not None:
-        return _plan(pilot, LagChoice(lag, True, pilot.memory(lag), []), trapezoid_error)
+        return plan_at(pilot, LagChoice(lag, True, pilot.memory(lag), []), trapezoid_error)
     # A few rows can confirm lag 0, but it takes many to tell where a memory ends.
     if pilot.share == 1 or thorough < 2 * quick or not pilot.remembers(pilot.memory(0), 0, np.inf):
         choice = pilot.climb()
@@ -119,14 +115,11 @@ def finish_drift(plan: Plan, fit: Fit, sparse: bool) -> DriftFit:
     fit = fit.doubting(plan.rule_doubts)
     full = fit.doubting(plan.lag_doubts)
     chosen = select_terms(fit).doubting(plan.lag_doubts) if sparse else full
-    return DriftFit(plan, chosen.solution, full.solution, full.strength)
+    return DriftFit(plan, chosen.solution, full.solution, full.strength, replace(full.system))
 
 
 def sum_drift(runs: Runs, plan: Plan) -> Fit:
-    blocks = all_blocks(runs, plan.equation)
-    return fit_equation(runs, plan.equation, blocks, plan.support).joined(
-        blocks.outlasting(plan.equation.before)
-    )
+    return fit_all_rows(runs, plan.equation, plan.support, plan.equation.before)
 
 
 def _with_rule(ladder: Ladder, lag: int) -> tuple[Ladder, np.ndarray | None]:
@@ -152,7 +145,7 @@ def _revised(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | No
         better, trapezoid_error = _with_rule(ladder, choice.lag)
         if better is not ladder:
             ladder, choice = better, better.climb()
-    plan = _plan(ladder, choice, trapezoid_error)
+    plan = plan_at(ladder, choice, trapezoid_error)
     if choice.lag and choice.is_settled and choice.memory.measurement_noise().any():
         return replace(plan, equation=_smoothed(ladder, choice.lag))
     return plan
@@ -171,7 +164,7 @@ def _smoothed(ladder: Ladder, lag: int) -> DriftEquation:
     return replace(ladder.equation, lag=lag)
 
 
-def _plan(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None) -> Plan:
+def plan_at(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None) -> Plan:
     chosen = ladder.fit(choice.lag).solution
     size = np.linalg.norm(chosen.field.value, axis=1)
 

@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from skhocc._moments import Blocks, Equation, Moments, Sides, Whitening, block_imbalances, sum_moments
-from skhocc._moments.blocks import joined
+from skhocc._moments.blocks import affordable_blocks, joined
 from skhocc._runs import Runs, Window
 from skhocc._solution.solution import Estimate, Solution, degrees_of_freedom, ratio
 from skhocc._solution.system import System
 
 STRENGTH_PROBES = 8
+INFLUENCE_CELLS = 1 << 25
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,16 @@ class Fit:
             return self
         doubts = self.system.total.matrix @ self.system.terms.to_working(np.array(deviations))
         return replace(self, doubts=np.concatenate([self.doubts, doubts]))
+
+
+def all_blocks(runs: Runs, equation: Equation, cells: int = INFLUENCE_CELLS) -> Blocks:
+    return Blocks.covering(runs, affordable_blocks(equation.terms.design.index.size, cells))
+
+
+def fit_all_rows(runs: Runs, equation: Equation, support: np.ndarray, memory: int) -> Fit:
+    """The fit to the whole recording, with errors from blocks that outlast `memory` rows."""
+    blocks = all_blocks(runs, equation)
+    return fit_equation(runs, equation, blocks, support).joined(blocks.outlasting(memory))
 
 
 def fit_equation(runs: Runs, equation: Equation, blocks: Blocks, support: np.ndarray) -> Fit:

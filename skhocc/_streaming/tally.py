@@ -1,0 +1,131 @@
+"""The moments of the pieces seen so far, in a bounded number of blocks."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from skhocc._moments import Blocks, Moments, Whitening, sum_moments, whiten
+from skhocc._moments.blocks import affordable_blocks, wanted_blocks
+from skhocc._moments.sums import MOST_BLOCK_CELLS, block_cells
+from skhocc._moments.whitening import merged
+from skhocc._runs import Runs
+from skhocc._solution import Fit, Solution, System
+from skhocc._solution.fit import correlator_gram, fit_blocks
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Sums that merge in order of time. They need no more memory as the rows grow.
+
+    The first rows may span a small part of the states, and coordinates made for them would cost later rows
+    their precision. So `sketches` follow all rows, and the sums move to them whenever they have drifted.
+    """
+
+    equation: Any  # an `Equation` that is a dataclass; it holds the coordinates that the sums are in
+    sketches: tuple[Whitening, ...]  # for the terms, and any correlators of the user's
+    moments: Moments
+    counts: np.ndarray
+    gram: np.ndarray | None
+
+    @classmethod
+    def of(cls, runs: Runs, equation: Any, weight: int) -> "Tally | None":
+        """The sums over a piece, near the coordinates of `equation`, which `weight` earlier rows vouch for."""
+        n_rows = runs.count(equation.before, equation.after)
+        if n_rows == 0:
+            return None
+        known = _coordinates(equation)
+        sketches = tuple(
+            whiten(each.design.corrected(None), runs, tolerance=each.tolerance) for each in known
+        )
+        share = n_rows / (n_rows + weight)
+        equation = _following(equation, [merged(*pair, share) for pair in zip(known, sketches, strict=True)])
+        blocks = Blocks.covering(runs, int(np.ceil(_most_blocks(equation) * share)))
+        counts = blocks.counts(runs, equation.before, equation.after)
+        moments = sum_moments(runs, equation, blocks, apart=True)
+        return cls(equation, sketches, moments, counts, correlator_gram(runs, equation, blocks))
+
+    @classmethod
+    def of_fit(cls, equation: Any, system: System, solution: Solution) -> "Tally":
+        """Blocks that add up to a finished fit's sums and give its errors; each has its share of the matrix."""
+        groups = _equal_groups(solution.counts, _most_blocks(equation))
+        counts = np.add.reduceat(solution.counts, groups)
+        shares = counts / counts.sum()
+        influence = np.add.reduceat(solution.coef.influence, groups)
+        imbalances = system.total.matrix @ system.terms.to_working(influence)
+        mean = system.total.map(lambda part: np.multiply.outer(shares, part))
+        vector = mean.vector + imbalances - np.multiply.outer(shares, imbalances.sum(axis=0))
+        return cls(equation, _coordinates(equation), Moments(mean.matrix, vector), counts, system.gram)
+
+    @property
+    def n_rows(self) -> int:
+        return int(self.counts.sum())
+
+    def then(self, later: "Tally | None") -> "Tally":
+        if later is None:
+            return self
+        share = later.n_rows / (self.n_rows + later.n_rows)
+        sketches = [merged(*pair, share) for pair in zip(self.sketches, later.sketches, strict=True)]
+        equation = _following(self.equation, sketches)
+        first, second = self._moved(equation), later._moved(equation)
+        moments, counts = (
+            Moments.concatenate([first.moments, second.moments]),
+            np.append(self.counts, later.counts),
+        )
+        gram = None if first.gram is None else first.gram + second.gram
+        joint = Tally(equation, tuple(sketches), moments, counts, gram)
+        return joint._regrouped(_most_blocks(equation)) if len(counts) > 2 * _most_blocks(equation) else joint
+
+    def fit(self, support: np.ndarray, memory: int) -> Fit:
+        """Solve, with errors from blocks that outlast `memory` rows."""
+        tally = self._regrouped(wanted_blocks(self.n_rows))
+        system = System(
+            self.equation.terms, self.moments.total(), support, self.equation.correlators, self.gram
+        )
+        blocks = Blocks(np.arange(len(tally.counts)), max(1, self.n_rows // len(tally.counts)))
+        return fit_blocks(system, tally.moments, tally.counts).joined(blocks.outlasting(memory))
+
+    def _regrouped(self, n_blocks: int) -> "Tally":
+        groups = _equal_groups(self.counts, n_blocks)
+        moments = self.moments.map(lambda part: np.add.reduceat(part, groups))
+        return replace(self, moments=moments, counts=np.add.reduceat(self.counts, groups))
+
+    def _moved(self, equation: Any) -> "Tally":
+        changes = [
+            old.change_to(new)
+            for old, new in zip(_coordinates(self.equation), _coordinates(equation), strict=True)
+        ]
+        terms, correlators = changes[0], changes[-1]
+        gram = (
+            self.gram
+            if self.gram is None or correlators is None
+            else correlators.shared.T @ self.gram @ correlators.shared
+        )
+        return replace(self, equation=equation, moments=self.moments.changed(correlators, terms), gram=gram)
+
+
+def _coordinates(equation: Any) -> tuple[Whitening, ...]:
+    return (equation.terms,) if equation.correlators is None else (equation.terms, equation.correlators)
+
+
+def _following(equation: Any, sketches: list[Whitening]) -> Any:
+    """The equation in the sketches' coordinates, unless its own are nearly those: each move costs some digits."""
+    updates = {}
+    for name, own, sketch in zip(("terms", "correlators"), _coordinates(equation), sketches, strict=False):
+        old, new = (
+            np.abs(np.append(np.diag(each.factor.shared), np.diagonal(each.factor.corner, 0, 1, 2)))
+            for each in (own, sketch)
+        )
+        if not np.allclose(old, new, rtol=0.1, atol=0):
+            updates[name] = replace(sketch, design=own.design)
+    return replace(equation, **updates)
+
+
+def _most_blocks(equation: Any) -> int:
+    return affordable_blocks(block_cells(equation), MOST_BLOCK_CELLS)
+
+
+def _equal_groups(counts: np.ndarray, n_groups: int) -> np.ndarray:
+    """The first block of each of up to `n_groups` stretches that hold about equally many rows."""
+    middles = np.cumsum(counts) - counts / 2
+    return np.unique(np.minimum(middles * n_groups // counts.sum(), n_groups - 1), return_index=True)[1]
