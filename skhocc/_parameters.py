@@ -35,7 +35,7 @@ def one_of(value: Any, name: str, options: Sequence[Any]) -> Any:
     return value
 
 
-def support_mask(support: Any, rows: Sequence[str], terms: Sequence[str]) -> np.ndarray | None:
+def support_mask(support: Any, rows: Sequence[str], terms: Any) -> np.ndarray | None:
     """A mask `(len(rows), len(terms))` from an array, a frame with those labels, or a dict of term names."""
     if support is None:
         return None

@@ -87,7 +87,7 @@ def drift_score(
 def _remembered_test(runs: Runs, nodes: list[int], functions: TestFunctions, rule: str | None) -> _Reference:
     """A search scores every candidate on the same few folds, so each fold's test is built once."""
     digest = hashlib.sha1(usedforsecurity=False)
-    for part in runs.values, runs.starts, runs.stops, [] if runs.steps is None else runs.steps:
+    for part in runs.values, runs.starts, runs.stops, np.empty(0) if runs.steps is None else runs.steps:
         digest.update(np.ascontiguousarray(part).data)
     key = digest.digest(), runs.values.shape, runs.dt, tuple(nodes), functions, rule
     if (found := _REMEMBERED.get(key)) is None:

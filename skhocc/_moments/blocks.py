@@ -43,6 +43,8 @@ class Blocks:
     def counts(self, runs: Runs, before: int, after: int) -> np.ndarray:
         """How many rows of each block have these margins."""
         first, stop = runs.spans(before, after)
+        if len(first) == 1:
+            return np.maximum(np.minimum(self.starts + self.length, stop) - np.maximum(self.starts, first), 0)
         passed = np.append(0, np.cumsum(stop - first))
         ends = np.stack([self.starts, self.starts + self.length])
         run = np.maximum(np.searchsorted(runs.starts, ends, side="right") - 1, 0)

@@ -1,5 +1,6 @@
 """One matrix for each equation, stored without repeating the block that all share."""
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -94,7 +95,7 @@ def invert(matrix: np.ndarray) -> np.ndarray:
 def _shared_product(matrix: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     if matrix.ndim > 2:
         return vectors @ matrix.mT
-    flat = vectors.reshape(int(np.prod(vectors.shape[:-1])), matrix.shape[1])
+    flat = vectors.reshape(math.prod(vectors.shape[:-1]), matrix.shape[1])
     return (flat @ matrix.T).reshape(*vectors.shape[:-1], len(matrix))
 
 

@@ -1,8 +1,7 @@
 """What it takes to be fitted by correlations, and the walk over a recording in cache-sized chunks."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -11,8 +10,10 @@ from skhocc._moments.blocks import Blocks
 from skhocc._moments.whitening import Whitening
 from skhocc._progress import tracked
 from skhocc._runs import Runs, Window
+from skhocc._threads import for_each
 
-CHUNK_CELLS = 1 << 17
+CHUNK_CELLS = 1 << 18
+PARALLEL_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -59,13 +60,35 @@ def residuals(equation: Equation, sides: Sides, working_coef: np.ndarray) -> np.
     return rest
 
 
-def sweep(
-    runs: Runs, equation: Equation, blocks: Blocks, overlap: int = 0
-) -> Iterator[tuple[slice, int, Sides]]:
-    """Chunks of several short blocks or of part of a long one: the blocks, the offset in them, the sides.
+def sweep(runs: Runs, equation: Equation, blocks: Blocks) -> Iterator[tuple[slice, int, Sides]]:
+    """Chunks of several short blocks or of part of a long one: the blocks, the offset in them, the sides."""
+    groups, length = _chunking(equation, blocks, 0)
+    for group in tracked(groups, len(groups)):
+        for offset in range(0, blocks.length, length):
+            yield group, offset, _sides(runs, equation, blocks, group, offset, length, 0)
+
+
+def visit(
+    runs: Runs, equation: Equation, blocks: Blocks, add: Callable[[slice, Sides], None], overlap: int = 0
+) -> None:
+    """Like `sweep`, on several threads where that pays, so `add` may write only to its own blocks' sums.
 
     With `overlap`, each piece starts that many rows early.
     """
+    groups, length = _chunking(equation, blocks, overlap)
+
+    def work(group: slice) -> None:
+        for offset in range(0, blocks.length, length):
+            add(group, _sides(runs, equation, blocks, group, offset, length, overlap))
+
+    # Someone else's transformer need not be safe in threads.
+    is_own = not any(each.design.program.foreign for each in (equation.terms, equation.correlators) if each)
+    is_long = blocks.n_rows * equation.terms.design.program.n_slots > PARALLEL_CELLS
+    for_each(work, tracked(groups, len(groups)), is_own and is_long and len(groups) > 1)
+
+
+def _chunking(equation: Equation, blocks: Blocks, overlap: int) -> tuple[list[slice], int]:
+    """The blocks that go into a chunk together, and how many rows of each."""
     design = equation.terms.design
     margins = overlap + equation.before + equation.after
     # Wide problems are bound by the matrix product, which needs long chunks more than it needs the cache.
@@ -74,8 +97,11 @@ def sweep(
     )
     length = -(-blocks.length // -(-blocks.length // max(rows, 2 * margins)))
     together = max(1, rows // (length + margins))
-    chunks = product(range(0, len(blocks), together), range(0, blocks.length, length))
-    for first, offset in tracked(chunks, -(-len(blocks) // together) * -(-blocks.length // length)):
-        chunk, size = slice(first, first + together), min(length, blocks.length - offset) + overlap
-        window = runs.window(blocks.starts[chunk] + offset - overlap, size, equation.before, equation.after)
-        yield chunk, offset, equation.sides(window)
+    return [slice(first, first + together) for first in range(0, len(blocks), together)], length
+
+
+def _sides(
+    runs: Runs, equation: Equation, blocks: Blocks, group: slice, offset: int, length: int, overlap: int
+) -> Sides:
+    starts, size = blocks.starts[group] + offset - overlap, min(length, blocks.length - offset) + overlap
+    return equation.sides(runs.window(starts, size, equation.before, equation.after))

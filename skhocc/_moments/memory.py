@@ -8,7 +8,7 @@ import numpy as np
 
 from skhocc._moments.blocks import Blocks
 from skhocc._moments.drift import DriftEquation
-from skhocc._moments.equation import residuals, sweep
+from skhocc._moments.equation import Sides, residuals, visit
 from skhocc._runs import Runs
 
 
@@ -68,11 +68,12 @@ def residual_memory(
         edges.append(2 * edges[-1])
     overlap, working_coef = edges[-1] + equation.span - 1, equation.terms.to_working(coef)
     products = np.zeros((len(blocks), len(edges) - 1, len(coef)))
-    squares = np.zeros(len(coef))
-    for chunk, _, sides in sweep(runs, equation, blocks, overlap):
+    squares = np.zeros((len(blocks), len(coef)))
+
+    def add(chunk: slice, sides: Sides) -> None:
         rest = residuals(equation, sides, working_coef)
         now, window_sums, width = rest[..., overlap:], rest, 1
-        squares += np.vecdot(now, now).sum(axis=1)
+        squares[chunk] += np.vecdot(now, now).T
         age = None if sides.weights is None else _rows_since_break(sides.weights)[:, overlap:]
         for band, (near, far) in enumerate(pairwise(edges)):
             while width < far - near:
@@ -80,12 +81,18 @@ def residual_memory(
             earlier = window_sums[..., edges[-1] - far :][..., : now.shape[-1]]
             later = now if age is None else now * (age >= far + equation.span)
             products[chunk, band] += np.vecdot(later, earlier).T
+
+    visit(runs, equation, blocks, add, overlap)
     counts = [
         blocks.counts(runs, equation.before + equation.span - 1 + far, equation.after) for far in edges[1:]
     ]
     n_rows = max(1, blocks.counts(runs, equation.before, equation.after).sum())
     return Memory(
-        np.array(edges), squares / n_rows, products, np.transpose(counts), equation.span * equation.dt
+        np.array(edges),
+        squares.sum(axis=0) / n_rows,
+        products,
+        np.transpose(counts),
+        equation.span * equation.dt,
     )
 
 

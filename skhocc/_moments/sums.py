@@ -8,7 +8,7 @@ import numpy as np
 
 from skhocc._moments.blocks import Blocks
 from skhocc._moments.bordered import Bordered
-from skhocc._moments.equation import Equation, Sides, residuals, sweep
+from skhocc._moments.equation import Equation, Sides, residuals, sweep, visit
 from skhocc._runs import Runs
 
 MOST_BLOCK_CELLS = 1 << 23
@@ -62,11 +62,16 @@ def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = Fa
     n_equations, n_values = len(terms.index), terms.program.n_outputs
     apart = apart or len(blocks) * block_cells(equation) <= MOST_BLOCK_CELLS
     sums = [np.zeros((len(blocks) if apart else 1, *shape)) for shape in _shapes(equation)]
-    for chunk, _, sides in sweep(runs, equation, blocks):
+
+    def add(group: slice, sides: Sides) -> None:
         for total, product in zip(sums, _products(equation, sides), strict=False):
-            total[chunk if apart else slice(None)] += (
-                product if apart or len(product) == 1 else product.sum(axis=0)
-            )
+            total[group] += product if apart or len(product) == 1 else product.sum(axis=0)
+
+    if apart:
+        visit(runs, equation, blocks, add)
+    else:  # products this large keep the threads of BLAS busy
+        for _, _, sides in sweep(runs, equation, blocks):
+            add(slice(None), sides)
 
     top, below, corner, own_vector = sums
     right = (
@@ -82,11 +87,14 @@ def block_imbalances(runs: Runs, equation: Equation, blocks: Blocks, working_coe
     """`Moments.imbalance` by a second pass over the rows, which needs no matrix for each block."""
     design = (equation.correlators or equation.terms).design
     sums = np.zeros((len(blocks), *design.index.shape))
-    for chunk, _, sides in sweep(runs, equation, blocks):
+
+    def add(chunk: slice, sides: Sides) -> None:
         rest = residuals(equation, sides, working_coef).swapaxes(0, 1)
         shared, own = design.split(sides.correlators)
         sums[chunk, :, : design.n_shared] += rest @ shared.transpose(1, 2, 0)
         sums[chunk, :, design.n_shared :] += (np.moveaxis(own, 2, 0) @ rest[..., None])[..., 0]
+
+    visit(runs, equation, blocks, add)
     return sums
 
 

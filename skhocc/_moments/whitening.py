@@ -65,7 +65,7 @@ class Whitening:
         is_same = all(map(np.array_equal, self.factor, other.factor))
         return None if is_same else self.factor.times(other.inverse)
 
-    def corrected(self, blur: np.ndarray) -> "Whitening":
+    def corrected(self, blur: np.ndarray | None) -> "Whitening":
         return replace(self, design=self.design.corrected(blur))
 
 

@@ -15,10 +15,10 @@ from sklearn.utils.validation import check_is_fitted
 from skhocc._drift import DriftEstimator
 from skhocc._edges import discoveries, edge_table
 from skhocc._regimes.links import change_p_values
-from skhocc._regimes.locate import Contrast
-from skhocc._regimes.search import find_changes
+from skhocc._regimes.search import Change, find_changes
 from skhocc._regimes.timeline import SHORTEST_REGIME, Timeline, build_timeline
 from skhocc._runs import Runs
+from skhocc._solution import Plan
 from skhocc._warnings import IdentificationWarning, warn
 
 
@@ -82,16 +82,14 @@ class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
         """
         self._check_parameters()
         pooled = _quietly_fitted(self.estimator, X, y, time=time, trajectory=trajectory)
-        runs = pooled._read(X, y, time, trajectory)
-        timeline, bounds, p_values = self._search(runs, pooled)
-        located = [Contrast(timeline, *bounds[at : at + 3]).locate() for at in range(len(p_values))]
-        estimators = _regime_fits(self.estimator, runs, located) if located else [pooled]
-        longest = max(estimators, key=lambda each: each._fitted.fit.full.counts.sum())
-        if longest.lag_ > pooled.lag_ or 2 * max(longest.lag_, 1) < pooled.lag_:
+        runs, model = pooled._read(X, y, time, trajectory), pooled._fitted
+        timeline, changes = self._search(runs, model.fit.plan, pooled.lag_)
+        estimators = _regime_fits(self.estimator, runs, changes) if changes else [pooled]
+        lag = max(estimators, key=lambda each: each._fitted.fit.full.counts.sum()).lag_
+        if lag > pooled.lag_ or 2 * max(lag, 1) < pooled.lag_:
             # A fit across changes has residuals with a memory of their own, which misleads the choice of lag.
-            timeline, bounds, p_values = self._search(runs, pooled, longest.lag_)
-            located = [Contrast(timeline, *bounds[at : at + 3]).locate() for at in range(len(p_values))]
-            estimators = _regime_fits(self.estimator, runs, located) if located else [pooled]
+            timeline, changes = self._search(runs, model.fit.plan, lag)
+            estimators = _regime_fits(self.estimator, runs, changes) if changes else [pooled]
         if len(timeline) < 2 * SHORTEST_REGIME:
             warn(
                 f"{len(runs.values)} rows are too few to look for changes with this model, so none is "
@@ -100,16 +98,12 @@ class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
         for regime, estimator in enumerate(estimators):
             for message in estimator._concerns(estimator._fitted):
                 warn(f"Regime {regime}: {message}")
+        owners = None if model.function.design.terms.is_opaque else model.recording.owners
+        p_values = [change_p_values(change.contrast, owners) for change in changes] if owners else []
 
-        recording = pooled._fitted.recording
-        has_links = recording.owners is not None and not pooled._function.design.terms.is_opaque
-        self._p_values = [
-            change_p_values(timeline, *bounds[at : at + 3], recording.owners)
-            for at in range(len(located) * has_links)
-        ]
         runs.table.register(self)
-        self.changes_ = _change_table(runs, located, p_values)
-        self.change_points_, self.estimators_ = self.changes_["row"].to_numpy(), estimators
+        self.changes_, self.estimators_, self._p_values = _change_table(runs, changes), estimators, p_values
+        self.change_points_ = self.changes_["row"].to_numpy()
         return self
 
     def edges(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -173,13 +167,9 @@ class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=least)
 
-    def _search(
-        self, runs: Runs, pooled: DriftEstimator, lag: int | None = None
-    ) -> tuple[Timeline, list[int], list[float]]:
-        plan = pooled._fitted.fit.plan
-        equation = plan.equation if lag is None else replace(plan.equation, lag=lag)
-        timeline = build_timeline(runs, equation, plan.support, self.min_size)
-        return timeline, *find_changes(timeline, self.n_changes, self.alpha)
+    def _search(self, runs: Runs, plan: Plan, lag: int) -> tuple[Timeline, list[Change]]:
+        timeline = build_timeline(runs, replace(plan.equation, lag=lag), plan.support, self.min_size)
+        return timeline, find_changes(timeline, self.n_changes, self.alpha)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -192,11 +182,9 @@ def _quietly_fitted(estimator: DriftEstimator, X: Any, y: Any, **timing: Any) ->
         return clone(estimator).fit(X, y, **timing)
 
 
-def _regime_fits(
-    estimator: DriftEstimator, runs: Runs, located: list[tuple[int, int, int]]
-) -> list[DriftEstimator]:
+def _regime_fits(estimator: DriftEstimator, runs: Runs, changes: list[Change]) -> list[DriftEstimator]:
     fits = []
-    for start, stop in pairwise([0, *(row for row, _, _ in located), len(runs.values)]):
+    for start, stop in pairwise([0, *(change.rows[0] for change in changes), len(runs.values)]):
         X = runs.values[start:stop]
         X = X if runs.table.labels is None else pd.DataFrame(X, columns=runs.table.labels, copy=False)
         y = None if runs.targets is None else runs.targets[start:stop]
@@ -209,8 +197,9 @@ def _regime_fits(
     return fits
 
 
-def _change_table(runs: Runs, located: list[tuple[int, int, int]], p_values: list[float]) -> pd.DataFrame:
-    rows = dict(zip(("", "_lower", "_upper"), np.array(located, dtype=np.intp).reshape(-1, 3).T, strict=True))
+def _change_table(runs: Runs, changes: list[Change]) -> pd.DataFrame:
+    located = np.array([change.rows for change in changes], dtype=np.intp).reshape(-1, 3)
+    rows = dict(zip(("", "_lower", "_upper"), located.T, strict=True))
     positions = {f"row{end}": each if runs.rows is None else runs.rows[each] for end, each in rows.items()}
     times = {f"time{end}": runs.stamps[each] for end, each in rows.items()}
-    return pd.DataFrame(positions | times | {"p_value": p_values})
+    return pd.DataFrame(positions | times | {"p_value": [change.p_value for change in changes]})

@@ -3,12 +3,13 @@
 import numpy as np
 
 from skhocc._drift.links import link_places
-from skhocc._regimes.timeline import Timeline
+from skhocc._regimes.locate import Contrast
 from skhocc._solution import Estimate
 
 
-def change_p_values(timeline: Timeline, start: int, split: int, stop: int, owners: list[int]) -> np.ndarray:
-    """`[target, source]`: that the source's terms have the same coefficients on both sides of `split`."""
+def change_p_values(contrast: Contrast, owners: list[int]) -> np.ndarray:
+    """`[target, source]`: that the source's terms have the same coefficients before and after a change."""
+    timeline, start, split, stop = contrast.timeline, contrast.start, contrast.split, contrast.stop
     # The two blocks that meet at the change may each hold rows of both regimes.
     before, after = timeline.fit(start, split - 1).solution, timeline.fit(split + 1, stop).solution
     influence = np.concatenate([before.coef.influence, after.coef.influence])

@@ -34,9 +34,8 @@ class Contrast:
 
     @cached_property
     def middle(self) -> np.ndarray:
-        return self.timeline.equation.terms.to_working(
-            sum(fit.solution.coef.value for fit in self.fits) / np.float64(2)
-        )
+        before, after = (fit.solution.coef.value for fit in self.fits)
+        return self.timeline.equation.terms.to_working((before + after) / 2)
 
     @cached_property
     def direction(self) -> np.ndarray:

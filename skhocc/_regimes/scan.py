@@ -63,7 +63,7 @@ def _parts(bounds: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Every beginning of the stretch, then inner parts of all scales, as pairs of positions in `bounds`."""
     n_cuts = len(bounds) - 2
     parts = [(0, end) for end in range(1, n_cuts + 1)]
-    for width in 2 ** np.arange(int(np.log2(n_cuts)) + 1):
+    for width in (2**doubling for doubling in range(n_cuts.bit_length())):
         inner = [(begin, begin + width) for begin in range(1, n_cuts + 1 - width, max(1, width // 3))]
         parts += [(begin, end) for begin, end in inner if bounds[end] - bounds[begin] >= SHORTEST_REGIME]
     first, last = np.array(parts).T

@@ -1,5 +1,6 @@
 """How many changes there are, and at which blocks."""
 
+from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
 
@@ -10,8 +11,15 @@ from skhocc._regimes.scan import Scan, scan
 from skhocc._regimes.timeline import SHORTEST_REGIME, Timeline
 
 
-def find_changes(timeline: Timeline, n_changes: int | None, alpha: float) -> tuple[list[int], list[float]]:
-    """The blocks that bound the regimes, and for each change the p-value of none between its neighbours.
+@dataclass(frozen=True)
+class Change:
+    contrast: Contrast  # between the regimes on either side
+    rows: tuple[int, int, int]  # the first of the new regime, and the ends of its interval
+    p_value: float  # of no change between its neighbours
+
+
+def find_changes(timeline: Timeline, n_changes: int | None, alpha: float) -> list[Change]:
+    """The changes in order of time.
 
     Stretches are split for as long as one holds a change. Each is tested at its share of `alpha`, so that
     the chance of any false change stays at `alpha` however many true ones there are.
@@ -39,11 +47,16 @@ def find_changes(timeline: Timeline, n_changes: int | None, alpha: float) -> tup
             break
         bounds = sorted([*bounds, Contrast(timeline, start, found.split, stop).best_block()])
     while True:
-        # An early split saw several changes at once, so each is placed and tested anew between its neighbours.
+        # Early splits saw several changes at once, so each is placed and tested anew between its neighbours.
         for _ in range(2):
             for at in range(1, len(bounds) - 1):
                 bounds[at] = Contrast(timeline, *bounds[at - 1 : at + 2]).best_block()
         evidence = [log_p_value(*stretch) for stretch in zip(bounds, bounds[2:], strict=False)]
         if n_changes is not None or not evidence or max(evidence) <= np.log(alpha):
-            return bounds, np.exp(np.minimum(evidence, 0)).tolist()
+            break
         del bounds[1 + int(np.argmax(evidence))]
+    contrasts = [Contrast(timeline, *bounds[at : at + 3]) for at in range(len(evidence))]
+    return [
+        Change(each, each.locate(), float(np.exp(min(log_p, 0))))
+        for each, log_p in zip(contrasts, evidence, strict=True)
+    ]

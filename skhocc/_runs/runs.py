@@ -1,6 +1,6 @@
 """Unbroken stretches of rows, and windows on them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -47,6 +47,7 @@ class Runs:
     rows: np.ndarray | None  # each row's position in the table, where they differ
     seams: np.ndarray  # the rows at which a later trajectory starts
     pace: Pace  # in the unit of the stamps
+    _spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     @property
     def names(self) -> list[str]:
@@ -60,10 +61,12 @@ class Runs:
 
     def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """For each run, the first row that has these margins inside it, and one past the last."""
-        first, stop = self.starts + before, self.stops - after
-        if self.targets is not None and after == 0:
-            stop = stop - np.isnan(self.targets[self.stops - 1]).any(axis=1)
-        return first, np.maximum(first, stop)
+        if (before, after) not in self._spans:
+            first, stop = self.starts + before, self.stops - after
+            if self.targets is not None and after == 0:
+                stop = stop - np.isnan(self.targets[self.stops - 1]).any(axis=1)
+            self._spans[before, after] = first, np.maximum(first, stop)
+        return self._spans[before, after]
 
     def has_margins(self, rows: np.ndarray, before: int, after: int, length: int = 1) -> np.ndarray:
         """Whether the `length` rows from each of `rows` have these margins inside one run."""
@@ -135,7 +138,7 @@ def _pieces(array: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
         rows = np.clip(starts[:, None] + np.arange(width), 0, len(array) - 1)
         return np.ascontiguousarray(array[rows].transpose(2, 0, 1), dtype=float)
     pieces = np.empty((array.shape[1], len(starts), width))
-    for piece, start in enumerate(starts):
+    for piece, start in enumerate(starts.tolist()):
         inside = start >= 0 and start + width <= len(array)
         rows = slice(start, start + width) if inside else np.clip(start + np.arange(width), 0, len(array) - 1)
         pieces[:, piece] = array[rows].T

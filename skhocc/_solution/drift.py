@@ -1,6 +1,7 @@
 """The whole fit of a drift: choose the rule and the lag on pilot rows, then sum all rows once."""
 
 from dataclasses import dataclass, replace
+from statistics import median
 
 import numpy as np
 
@@ -87,7 +88,7 @@ def plan_drift(
         quick, min(THOROUGH_ROWS, int(THOROUGH_PRODUCTS / (n_equations * n_places * (3 + design.n_own))))
     )
     # Weak memory matters the more, the longer the recording, so it is sought in a fixed share of the rows.
-    listened = quick if lag is not None and rule is not None else max(thorough // 2, blocks.n_rows // 8)
+    listened = quick if lag is not None and rule is not None else max(thorough // 4, blocks.n_rows // 8)
 
     def ladder(n_rows: int) -> Ladder:
         pilot = blocks.thinned(n_rows)
@@ -169,12 +170,12 @@ def plan_at(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | Non
     size = np.linalg.norm(chosen.field.value, axis=1)
 
     def relative(lengths: np.ndarray) -> float:
-        return float(np.median(ratio(np.linalg.norm(lengths, axis=1), size)))
+        return median(ratio(np.linalg.norm(lengths, axis=1), size).tolist())
 
     rungs = []
     for lag, fit in sorted(ladder.fits.items()):
         change, coef = ladder.change(choice.lag, lag), fit.solution.coef
-        strength = float(np.median(fit.strength))
+        strength = ladder.strength(lag)
         rungs.append(
             Rung(
                 lag,

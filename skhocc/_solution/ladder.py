@@ -1,6 +1,7 @@
 """Fits at lags 0, 1, 2, 4, ..., and where along them the estimate settles."""
 
 from dataclasses import dataclass, field, replace
+from statistics import median
 
 import numpy as np
 from scipy import special
@@ -59,7 +60,7 @@ class Ladder:
     def strength(self, lag: int) -> float:
         """The correlators' strength in the typical equation; zero if Eq. 11 has no solution at this lag."""
         try:
-            return float(np.median(self.fit(lag).strength))
+            return median(self.fit(lag).strength.tolist())
         except np.linalg.LinAlgError:
             self.fits.pop(lag, None)
             return 0.0

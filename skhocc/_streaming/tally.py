@@ -30,7 +30,7 @@ class Tally:
 
     @classmethod
     def of(cls, runs: Runs, equation: Any, weight: int) -> "Tally | None":
-        """The sums over a piece, near the coordinates of `equation`, which `weight` earlier rows vouch for."""
+        """The sums over a piece, near the coordinates of `equation`, which `weight` other rows vouch for."""
         n_rows = runs.count(equation.before, equation.after)
         if n_rows == 0:
             return None
@@ -47,7 +47,7 @@ class Tally:
 
     @classmethod
     def of_fit(cls, equation: Any, system: System, solution: Solution) -> "Tally":
-        """Blocks that add up to a finished fit's sums and give its errors; each has its share of the matrix."""
+        """Blocks that add up to a finished fit's sums and give its errors, each with a share of the matrix."""
         groups = _equal_groups(solution.counts, _most_blocks(equation))
         counts = np.add.reduceat(solution.counts, groups)
         shares = counts / counts.sum()
@@ -109,7 +109,7 @@ def _coordinates(equation: Any) -> tuple[Whitening, ...]:
 
 
 def _following(equation: Any, sketches: list[Whitening]) -> Any:
-    """The equation in the sketches' coordinates, unless its own are nearly those: each move costs some digits."""
+    """The equation in the sketches' coordinates, unless its own are near them: each move costs digits."""
     updates = {}
     for name, own, sketch in zip(("terms", "correlators"), _coordinates(equation), sketches, strict=False):
         old, new = (

@@ -1,5 +1,6 @@
 import pickle
 import tracemalloc
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,7 @@ FIXED = HOCCRegressor(PolynomialBasis(3), dt=0.005, lag=3, rule="simpson")
 
 def streamed(model, data, cuts, y=None):
     model, bounds = clone(model), [0, *sorted(set(cuts)), len(data)]
-    for start, stop in zip(bounds, bounds[1:], strict=False):
+    for start, stop in pairwise(bounds):
         model.partial_fit(
             data[start:stop] if isinstance(data, np.ndarray) else data.iloc[start:stop],
             None if y is None else y.iloc[start:stop],
