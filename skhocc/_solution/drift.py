@@ -5,7 +5,7 @@ from statistics import median
 
 import numpy as np
 
-from skhocc._moments import DriftEquation, Memory
+from skhocc._moments import Blocks, DriftEquation, Memory
 from skhocc._moments.drift import TWO_TRAPEZOIDS
 from skhocc._runs import Runs
 from skhocc._runs.checks import too_few_rows
@@ -73,15 +73,20 @@ class DriftFit:
 
 
 def plan_drift(
-    runs: Runs, equation: DriftEquation, support: np.ndarray, lag: int | None, rule: str | None
+    runs: Runs,
+    equation: DriftEquation,
+    support: np.ndarray,
+    lag: int | None,
+    rule: str | None,
+    blocks: Blocks | None = None,
 ) -> Plan:
-    """Choose whichever of `lag` and `rule` is None."""
+    """Choose whichever of `lag` and `rule` is None, on pilot rows from the start of each of `blocks`."""
     equation = replace(equation, lag=lag or 0, rule=rule or "trapezoid")
     if (usable := runs.count(equation.before, equation.after)) < 2:
         raise ValueError(
             too_few_rows(runs, usable, f"{equation.before} earlier and {equation.after} later samples")
         )
-    blocks, design = all_blocks(runs, equation, INFLUENCE_CELLS // 8), equation.terms.design
+    blocks, design = blocks or all_blocks(runs, equation, INFLUENCE_CELLS // 8), equation.terms.design
     n_equations, n_places = design.index.shape
     quick = max(QUICK_ROWS, 20 * n_places)
     thorough = max(
