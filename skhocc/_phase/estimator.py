@@ -1,22 +1,89 @@
 """Who drives whom in a network of oscillators, and through which function of their phases."""
 
+from dataclasses import replace
+from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Tags, check_scalar
 
-from skhocc._drift import DriftEstimator, DriftModel, Recording
+from skhocc._drift import DriftEstimator, Recording
+from skhocc._drift.links import Links
+from skhocc._edges import edge_table
 from skhocc._parameters import lag_in_samples, one_of
-from skhocc._phase.model import plan_phases
+from skhocc._phase import diagnostics
+from skhocc._phase.layout import Layout
+from skhocc._phase.locking import locked_pairs
+from skhocc._phase.model import PhaseModel
+from skhocc._phase.planning import phase_blocks
+from skhocc._phase.score import phase_score
+from skhocc._phase.screening import needs_pairwise
+from skhocc._phase.significance import link_p_values
+from skhocc._phase.solving import fits_directly, solve_phases
 from skhocc._phase.unwrap import unwrapped
-from skhocc._runs import Runs, check_nodes, read_runs, read_table
-from skhocc._solution import finish_drift, sum_drift
+from skhocc._report import Summary, stderr_by_place
+from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
+from skhocc._solution import finish_drift
+from skhocc._solution.solution import ratio
+from skhocc._warnings import warn
 from skhocc.basis._phase import COUPLINGS
 
 
 class PhaseNetworkEstimator(DriftEstimator):
-    """Recover the frequencies and coupling functions of noisy oscillators from their phases (Eqs. 26-31)."""
+    """Recover the frequencies and coupling functions of noisy oscillators from their phases (Eqs. 26-31).
+
+    Each phase follows its natural frequency, plus a function of itself, plus one coupling function for each
+    other oscillator, plus noise. The functions are Fourier series without a constant, fitted as in
+    :class:`HOCCRegressor`. :class:`~skhocc.preprocessing.PhaseExtractor` turns raw signals into phases.
+
+    Parameters
+    ----------
+    order : int, default=3
+        The highest harmonic.
+    lag : int or "auto", default="auto"
+        How many samples earlier the correlators are taken. For phases that a filter or markers have
+        smoothed, "auto" also goes past the smoothing, as far as the record allows.
+    tau : float, optional
+        The lag in units of time, instead of ``lag``.
+    dt : float, optional
+        The length of one sampling step. By default it is read from the index.
+    coupling : {"auto", "difference", "pairwise"}, default="auto"
+        "difference" fits functions of the phase difference (Eq. 28). "pairwise" fits any function of both
+        phases, which oscillators of different frequencies need. "auto" gives those to the pairs whose
+        residuals call for them.
+    sparse : bool, default=False
+        Whether to keep only the terms that the data needs.
+    check_phases : bool, default=True
+        Whether to refuse columns that look like degrees or raw signals, or are too coarse to unwrap.
+
+    Attributes
+    ----------
+    frequencies_, frequencies_stderr_ : ndarray of shape (n_nodes,)
+        The natural frequencies, in radians per unit of time.
+    coupling_ : {"difference", "pairwise"}
+        "pairwise" if any pair has general functions.
+    pairwise_, locked_ : ndarray of bool of shape (n_nodes, n_nodes)
+        The pairs that have general functions, and those whose coupling cannot be identified.
+    node_names_ : ndarray of shape (n_nodes,)
+    lag_ : int
+    tau_, dt_ : float
+    rule_, time_unit_ : str
+    measurement_noise_ : ndarray of shape (n_nodes,)
+        The variance of white measurement noise, or zero where none is evident.
+
+    Examples
+    --------
+    >>> from skhocc import PhaseNetworkEstimator
+    >>> from skhocc.datasets import make_oscillators
+    >>> system = make_oscillators(4, 50_000, density=0.3, random_state=0)
+    >>> network = PhaseNetworkEstimator().fit(system.X)
+    >>> network.coupling_, bool((network.adjacency_ == system.links).all())
+    ('difference', True)
+    """
+
+    _model: PhaseModel
 
     def __init__(
         self,
@@ -38,26 +105,170 @@ class PhaseNetworkEstimator(DriftEstimator):
         self.check_phases = check_phases
 
     def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
-        """Fit the network to phases in radians; `y` is ignored."""
+        """Fit the network.
+
+        Parameters
+        ----------
+        X : DataFrame, array of shape (n_rows, n_nodes), or a list of them
+            Phases in radians, wrapped or not, in time order. A pandas index is time. NaN and jumps in time
+            are gaps, which no difference crosses.
+        y : ignored
+            The velocities are always those of the unwrapped phases.
+        time, trajectory : array-like of shape (n_rows,), optional
+            Each row's time and trajectory, for arrays.
+        """
         order = int(check_scalar(self.order, "order", Integral, min_val=1, max_val=100))
         one_of(self.coupling, "coupling", ("auto", *COUPLINGS))
         one_of(self.sparse, "sparse", (False, True))
         runs = read_runs(X, dt=self.dt, time=time, trajectory=trajectory)
-        nodes = list(range(len(runs.names)))
+        nodes, lag = list(range(len(runs.names))), lag_in_samples(self.lag, self.tau, runs.dt)
         check_nodes(runs, nodes, may_be_linear=True)
         runs = unwrapped(runs, one_of(self.check_phases, "check_phases", (False, True)))
-        pairwise = np.full((len(nodes), len(nodes)), self.coupling == "pairwise")
-        plan = plan_phases(runs, order, pairwise, lag_in_samples(self.lag, self.tau, runs.dt))
-        fit = finish_drift(plan, sum_drift(runs, plan), self.sparse)
-        self._adopt(DriftModel(fit, Recording.of(runs, runs.names, nodes)), runs.table)
-        self.coupling_ = "pairwise" if pairwise.any() else "difference"
-        self.frequencies_ = fit.solution.coef.value[:, 0]
+
+        layout = Layout(order, ~np.eye(len(nodes), dtype=bool) & (self.coupling == "pairwise"))
+        plan, fit = solve_phases(runs, layout, lag)
+        locked, wanted = locked_pairs(runs, order), layout
+        if self.coupling == "auto":
+            needed = needs_pairwise(runs, plan.equation, fit.solution.coef.value, phase_blocks(runs, plan))
+            wanted = Layout(order, needed & ~locked)
+            if wanted.pairwise.any() and fits_directly(wanted):
+                layout, (plan, fit) = wanted, solve_phases(runs, wanted, lag)
+        finished = finish_drift(plan, fit, self.sparse)
+        p_value, left_out = link_p_values(runs, finished, layout), wanted.pairwise & ~layout.pairwise
+        recording = Recording.of(runs, runs.names, nodes)
+        self._adopt(PhaseModel(finished, recording, layout, locked, p_value, left_out), runs.table)
+
+        self.coupling_ = "pairwise" if layout.pairwise.any() else "difference"
+        self.pairwise_, self.locked_ = layout.pairwise.copy(), locked.copy()
+        self.frequencies_ = finished.solution.coef.value[:, 0].copy()
+        self.frequencies_stderr_ = stderr_by_place(finished.solution)[:, 0]
         return self
+
+    def coupling_function(
+        self,
+        source: str | int,
+        target: str | int,
+        source_phase: Any = None,
+        target_phase: Any = None,
+        *,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """What one oscillator adds to another's phase velocity, with a pointwise confidence band.
+
+        Parameters
+        ----------
+        source, target : str or int
+            Names or positions.
+        source_phase, target_phase : array-like, optional
+            Where to evaluate it; they broadcast, and the target's is zero if left out. By default, a grid of
+            60 phase differences, or of 60 by 60 phases for a function of both.
+        alpha : float, default=0.05
+            The band has confidence ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            ``source_phase``, ``target_phase``, their ``difference``, and the ``estimate``, ``stderr``,
+            ``lower`` and ``upper``.
+        """
+        driver, driven = self._position(source, "source"), self._position(target, "target")
+        if driver == driven:
+            raise ValueError(f"The source and the target are both {source!r}. Use own_function for that.")
+        if self._model.locked[driven, driver]:
+            warn(
+                f"{source!r} and {target!r} are locked, so the data does not determine their coupling function."
+            )
+        return self._model.coupling_table(driver, driven, source_phase, target_phase, alpha)
+
+    def own_function(self, node: str | int, phase: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:
+        """What an oscillator's own phase adds to its natural frequency, with a pointwise confidence band.
+
+        Parameters
+        ----------
+        node : str or int
+            Its name or position.
+        phase : array-like, optional
+            Where to evaluate it. By default, at 60 phases round the circle.
+        alpha : float, default=0.05
+            The band has confidence ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            ``phase``, ``estimate``, ``stderr``, ``lower`` and ``upper``.
+        """
+        position = self._position(node, "node")
+        return self._model.own_table(position, phase, alpha)
+
+    def edges(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Test each ordered pair of oscillators for a link.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The false discovery rate among the links marked as significant.
+
+        Returns
+        -------
+        DataFrame
+            ``source``, ``target``, ``strength`` (the rms of the coupling function, in radians per unit of
+            time), ``p_value``, ``significant``, ``directionality`` (the pair's difference in strength over
+            its sum: 1 if only the source drives) and ``locked``. A locked pair has NaN for the numbers.
+        """
+        links = self._links
+        strength = links.strength
+        directionality = ratio(strength - strength.T, strength + strength.T)
+        more = edge_table(
+            links.sources, links.targets, directionality=directionality, locked=self._model.locked
+        )
+        return links.table(alpha).assign(directionality=more["directionality"], locked=more["locked"])
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The settings, the coefficients with their intervals, and diagnostics, ready to print.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+        """
+        summary = super().summary(alpha)
+        table = summary.diagnostics.copy()
+        table.insert(0, "frequency", self.frequencies_)
+        facts = summary.facts | {"Coupling": diagnostics.coupling_fact(self._model)}
+        return replace(summary, facts=facts, diagnostics=table)
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None
+    ) -> float:
+        """How little of the residuals the earlier phases explain: zero at best, and negative.
+
+        Parameters
+        ----------
+        X, y, time, trajectory
+            As in :meth:`fit`.
+        sample_weight : None
+            Not supported; a Pipeline passes it.
+        """
+        if sample_weight is not None:
+            raise ValueError("score takes no sample_weight: its rows are not independent samples.")
+        runs = self._read(X, y, time, trajectory)
+        return phase_score(self._model, runs)
 
     def _read(self, X: Any, y: Any, time: Any, trajectory: Any) -> Runs:
         recording = self._fitted.recording
         runs = read_runs(read_table(X, fitted=self), dt=self.dt, time=time, trajectory=trajectory)
-        return recording.in_its_unit(unwrapped(runs, check=False))
+        # A short stretch of good phases need not go round the circle.
+        return recording.in_its_unit(unwrapped(runs, self.check_phases, must_rotate=False))
+
+    def _position(self, node: str | int, parameter: str) -> int:
+        return column_positions([node], self._fitted.recording.nodes, parameter)[0]
+
+    def _concerns(self, model: Any) -> list[str]:
+        return diagnostics.concerns(model) + super()._concerns(model)
+
+    @cached_property
+    def _links(self) -> Links:
+        return self._fitted.links()  # type: ignore[attr-defined]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,17 +1,74 @@
-"""A fitted phase network, and the steps that lead to it."""
+"""A fitted phase network: its links, and its functions of one or two phases."""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from skhocc._moments import DriftEquation, whiten
-from skhocc._runs import Runs
-from skhocc._solution import Plan, plan_drift
-from skhocc._terms import Design
-from skhocc.basis._phase import phase_terms
+from skhocc._drift import DriftModel
+from skhocc._drift.links import Links, find_links
+from skhocc._phase.layout import Layout
+from skhocc._phase.products import DifferenceFunction
+from skhocc._solution.function import FittedFunction
+
+GRID = np.linspace(0, math.tau, 60, endpoint=False)
+ROUNDING = 1e-8  # of the frequency: a link this weak is what rounding leaves in a perfect clock
 
 
-def plan_phases(runs: Runs, order: int, pairwise: np.ndarray, lag: int | None) -> Plan:
-    """Lay out the terms, and choose the rule and any lag that is left to choose."""
-    nodes = list(range(len(runs.names)))
-    design = Design(phase_terms(runs.names, order, pairwise), nodes)
-    equation = DriftEquation(whiten(design, runs, 0, 1), np.array(nodes), runs.dt)
-    return plan_drift(runs, equation, design.support(), lag, None).corrected(nodes, len(nodes))
+@dataclass(frozen=True)
+class PhaseModel(DriftModel):
+    layout: Layout
+    locked: np.ndarray  # symmetric
+    p_value: np.ndarray  # [target, source]
+    pairs_left_out: np.ndarray  # they need general functions, which the memory would not hold
+
+    @cached_property
+    def function(self) -> FittedFunction:
+        kind = FittedFunction if self.layout.pairwise.any() else DifferenceFunction
+        return kind(self.fit.solution, self.recording.nodes)
+
+    def links(self) -> Links:
+        links, full = find_links(self), self.fit.full
+        is_rounding = links.strength < ROUNDING * np.abs(full.coef.value[:, :1])
+        p_value = np.where(is_rounding & (links.strength > 0), 1, self.p_value)
+        for target, entangled in enumerate(full.entangled):
+            if entangled.any():
+                p_value[target, [entangled[places].any() for places in self.layout.places(target)]] = np.nan
+        p_value[self.locked] = np.nan
+        return replace(links, strength=np.where(self.locked, np.nan, links.strength), p_value=p_value)
+
+    def coupling_table(
+        self, source: int, target: int, of_source: Any, of_target: Any, alpha: float
+    ) -> pd.DataFrame:
+        if of_source is None:
+            of_source = GRID
+            if of_target is None and self.layout.pairwise[target, source]:
+                of_source, of_target = np.meshgrid(GRID, GRID, indexing="ij")
+        phases = np.broadcast_arrays(of_source, 0.0 if of_target is None else of_target)
+        of_source, of_target = (np.ravel(each).astype(float) for each in phases)
+        angles = self.layout.harmonics(target, source) @ [of_source, -of_target]
+        columns = {
+            "source_phase": of_source,
+            "target_phase": of_target,
+            "difference": (of_source - of_target) % math.tau,
+        }
+        return pd.DataFrame(columns | self._band(source, target, angles, alpha))
+
+    def own_table(self, node: int, phase: Any, alpha: float) -> pd.DataFrame:
+        phase = GRID if phase is None else np.ravel(phase).astype(float)
+        angles = np.outer(np.arange(1, self.layout.order + 1), phase)
+        return pd.DataFrame({"phase": phase} | self._band(node, node, angles, alpha))
+
+    def _band(self, source: int, target: int, angles: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
+        if not 0 < alpha < 1:
+            raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
+        solution, places = self.fit.solution, self.layout.places(target)[source]
+        terms = np.stack([np.sin(angles), np.cos(angles)], axis=1).reshape(len(places), -1)
+        if solution.entangled[target, places].any():
+            terms = np.full(terms.shape, np.nan)
+        function = solution.coef.map(lambda coef: coef[..., target, places] @ terms)
+        lower, upper = function.interval(alpha)
+        return {"estimate": function.value, "stderr": function.stderr, "lower": lower, "upper": upper}

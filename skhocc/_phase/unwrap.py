@@ -14,7 +14,7 @@ UNITS = {360.0: "degrees", 1.0: "cycles", 24.0: "hours"}
 ADVICE = "Turn signals into phases with skhocc.preprocessing.PhaseExtractor"
 
 
-def unwrapped(runs: Runs, check: bool) -> Runs:
+def unwrapped(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
     """The runs with each step taken the shorter way round the circle."""
     values = np.array(runs.values, dtype=float, order="F")
     within = runs.has_margins(np.arange(len(values) - 1), 0, 1)
@@ -25,7 +25,7 @@ def unwrapped(runs: Runs, check: bool) -> Runs:
             _check_unit(name, column, steps[within])
             _check_steps(name, steps[within], turns[within])
         column[1:] -= math.tau * np.cumsum(turns)
-        if check and within.any():
+        if check and must_rotate and within.any():
             _check_rotation(name, column, runs)
     return replace(runs, values=values)
 

@@ -45,7 +45,7 @@ class PhaseCouplingBasis(Basis):
     def _terms(self, table: Table) -> Terms:
         columns = chosen_columns(self.columns, table)
         is_pairwise = one_of(self.coupling, "coupling", COUPLINGS) == "pairwise"
-        pairwise = np.broadcast_to(is_pairwise, (len(columns), len(columns)))
+        pairwise = np.broadcast_to(is_pairwise, (len(table.names), len(table.names)))
         return phase_terms(table.names, checked_order(self.order), pairwise, columns)
 
 
@@ -56,28 +56,33 @@ def harmonics(order: int, is_pairwise: bool) -> list[tuple[int, int]]:
 
 
 def phase_terms(
-    names: Sequence[str], order: int, pairwise: np.ndarray, columns: Sequence[int] | None = None
+    names: Sequence[str],
+    order: int,
+    pairwise: np.ndarray,
+    sources: Sequence[int] | None = None,
+    targets: Sequence[int] | None = None,
 ) -> Terms:
     """For each target, the sine and cosine of its own harmonics, then those of each source in turn.
 
-    `pairwise[target, source]` says which links have general functions; it counts among `columns`.
+    `pairwise[target, source]` says which links have general functions. Both default to all columns.
     """
-    columns = range(len(names)) if columns is None else columns
-    n_general = np.count_nonzero(pairwise) - np.count_nonzero(np.diagonal(pairwise))
-    check_term_count(0, 2 * order * (len(columns) ** 2 + 2 * order * n_general))
+    sources = range(len(names)) if sources is None else sources
+    targets = sources if targets is None else targets
+    n_general = np.count_nonzero(pairwise[np.ix_(targets, sources)]) - np.sum(pairwise[targets, targets])
+    check_term_count(0, 2 * order * (len(targets) * len(sources) + 2 * order * int(n_general)))
     angles = harmonics(order, False), harmonics(order, True)
 
-    def sines(target: int, general: np.ndarray) -> Iterator[Factor]:
+    def sines(target: int) -> Iterator[Factor]:
         yield from (Factor("sin", target, multiple) for multiple in range(1, order + 1))
-        for source, is_general in zip(columns, general.tolist(), strict=True):
-            for m, n in angles[is_general] if source != target else ():
+        for source in sources:
+            for m, n in angles[bool(pairwise[target, source])] if source != target else ():
                 minus, minus_order = target if n else None, None if n in (0, m) else n
                 yield Factor("sin", source, m, minus=minus, minus_order=minus_order)
 
     terms = [
         Term((factor,), target)
-        for target, general in zip(columns, pairwise, strict=True)
-        for sine in sines(target, general)
+        for target in targets
+        for sine in sines(target)
         for factor in (sine, sine._replace(kind="cos"))
     ]
     return Terms(tuple(names), tuple(terms))

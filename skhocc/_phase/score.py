@@ -1,0 +1,41 @@
+"""The drift's score, with harmonics as the functions of the earlier state."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skhocc._drift.score import MOST_CROSS_TERMS, ROWS_PER_FUNCTION, drift_score
+from skhocc._moments import Bordered
+from skhocc._phase.model import PhaseModel
+from skhocc._runs import Runs
+from skhocc._terms import Terms
+from skhocc.basis._phase import harmonics, phase_terms
+
+SCORED_CELLS = 1 << 19  # of the test's matrices
+
+
+def phase_score(model: PhaseModel, runs: Runs) -> float:
+    """A large network is scored on evenly spaced targets, each with all its sources."""
+    n_nodes, solution = model.layout.n_nodes, model.fit.solution
+    count = int(np.clip(SCORED_CELLS // (10 * n_nodes) ** 2, min(2, n_nodes), n_nodes))
+    targets = np.arange(count) * n_nodes // count
+    shared, *own = solution.terms.factor
+    solution = replace(
+        solution,
+        terms=replace(solution.terms, factor=Bordered(shared, *(part[targets] for part in own))),
+        coef=solution.coef.map(lambda coef: coef[..., targets, :]),
+    )
+    drift = model.function(runs.values)[:, targets]
+    return drift_score(runs, targets.tolist(), drift, _harmonics, solution=solution)
+
+
+def _harmonics(runs: Runs, order: int) -> Terms:
+    """Own and difference harmonics up to `order`, and functions of both phases where the rows allow."""
+    n_nodes, n_rows = len(runs.names), runs.count(0, 1)
+    order = int(np.clip(n_rows // (12 * n_nodes), 1, order))
+    affordable = min(n_rows // ROWS_PER_FUNCTION, 2 * MOST_CROSS_TERMS)
+    general = max(
+        each for each in range(order + 1) if 2 * (n_nodes - 1) * len(harmonics(each, True)) <= affordable
+    )
+    everywhere = np.ones((n_nodes, n_nodes), bool)
+    return phase_terms(runs.names, order, ~everywhere) + phase_terms(runs.names, general, everywhere)

@@ -1,0 +1,41 @@
+"""From runs of phases to a plan and its sums: directly, or by iteration where the oscillators are many."""
+
+from skhocc._phase.iteration import NotConvergedError
+from skhocc._phase.layout import Layout
+from skhocc._phase.many import solve_many
+from skhocc._phase.planning import phase_blocks, plan_phases
+from skhocc._runs import Runs
+from skhocc._solution import Fit, Plan, fit_equation
+
+MANY_NODES = 16
+MOST_DIRECT_BYTES = 6e8  # of one copy of the matrices; a direct fit holds several
+
+
+def solve_phases(runs: Runs, layout: Layout, lag: int | None) -> tuple[Plan, Fit]:
+    if (
+        layout.n_nodes >= MANY_NODES
+        and not layout.pairwise.any()
+        and runs.count(lag or 0, 2) > 4 * layout.n_places
+    ):
+        try:
+            return solve_many(runs, layout, lag)
+        except NotConvergedError:
+            pass
+    if not fits_directly(layout):
+        raise ValueError(
+            f"The model is too large: {layout.n_nodes} oscillators with up to {layout.n_places:,} terms each "
+            f"have {layout.matrix_bytes / 1e9:,.1f} GB of moments, and the limit is {MOST_DIRECT_BYTES / 1e9:g} "
+            "GB. Only difference coupling goes further, on a long record of oscillators that are not locked. "
+            "Lower the order, or fit fewer columns."
+        )
+    nodes = list(range(layout.n_nodes))
+    plan = plan_phases(runs, layout, lag, nodes).corrected(nodes, len(nodes))
+    return plan, sum_phases(runs, plan)
+
+
+def sum_phases(runs: Runs, plan: Plan) -> Fit:
+    return fit_equation(runs, plan.equation, phase_blocks(runs, plan), plan.support)
+
+
+def fits_directly(layout: Layout) -> bool:
+    return layout.matrix_bytes <= MOST_DIRECT_BYTES
