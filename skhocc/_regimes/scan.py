@@ -12,9 +12,9 @@ import numpy as np
 from skhocc._regimes.timeline import SHORTEST_REGIME, Timeline
 from skhocc._solution.solution import ratio
 
-FLIPS = 96
-BATCH = 16
-MOST_SPLITS = 48
+FEWEST_FLIPS, MOST_FLIPS = 24, 192
+BATCH_CELLS = 1 << 23
+MOST_SPLITS = 32
 BEYOND_DOUBT = 1e-9
 
 
@@ -36,22 +36,27 @@ def scan(timeline: Timeline, start: int, stop: int) -> Scan | None:
     running = timeline.stretch(start, stop).matrix.map(
         lambda part: np.cumsum(np.add.reduceat(part, bounds[:-1]), axis=0)
     )
-    sums = timeline.stretch(start, stop).imbalance(fit.system.solve(fit.system.total.vector)[1])
+    observed = timeline.stretch(start, stop).imbalance(fit.system.solve(fit.system.total.vector)[1])
 
-    def sizes(signs: np.ndarray) -> np.ndarray:
+    def sizes(sums: np.ndarray, signs: np.ndarray) -> np.ndarray:
         """The squared imbalance for each draw of signs, part and equation, after refitting."""
         totals = np.tensordot(signs[:, None] * inside, sums, 1)
-        totals[:, 1:] -= running.each_block(fit.system.solve(totals[:, -1])[1])
+        if len(signs) > 1:
+            totals[:, 1:] -= running.each_block(fit.system.solve(totals[:, -1])[1])
         totals = timeline.standardised(totals.reshape(-1, *sums.shape[1:])).reshape(totals.shape)
-        parts = totals[:, last] - totals[:, first]
-        return np.vecdot(parts, parts)
+        by_equation = totals.transpose(0, 2, 1, 3)
+        products = by_equation @ by_equation.mT
+        squares = products[..., last, last] - 2 * products[..., first, last] + products[..., first, first]
+        return np.maximum(squares, 0).mT
 
-    rng, seen = np.random.default_rng(0), sizes(np.ones((1, size)))
-    flipped = np.empty((0, *seen.shape[1:]))
-    while len(flipped) < FLIPS:
-        flipped = np.concatenate([flipped, sizes(rng.choice([-1.0, 1.0], (BATCH, size)))])
-        scores, log_p_value = _judge(seen, flipped)
-        if len(flipped) >= 2 * BATCH and not np.log(BEYOND_DOUBT) < log_p_value < np.log(0.3):
+    rng, seen = np.random.default_rng(0), sizes(observed, np.ones((1, size)))
+    batch = int(np.clip(BATCH_CELLS // (len(bounds) * observed[0].size), 2, FEWEST_FLIPS))
+    flipped: list[np.ndarray] = []
+    for n_flips in FEWEST_FLIPS, MOST_FLIPS:
+        while batch * len(flipped) < n_flips:
+            flipped.append(sizes(fit.imbalances, rng.choice([-1.0, 1.0], (batch, size))))
+        scores, log_p_value = _judge(seen, np.concatenate(flipped))
+        if not np.log(BEYOND_DOUBT) < log_p_value < np.log(0.15):
             break
     # An inner part has a change at each end: take the clearer, and leave the other to the next scan.
     best = np.argmax(scores)
@@ -75,7 +80,7 @@ def _judge(seen: np.ndarray, flipped: np.ndarray) -> tuple[np.ndarray, float]:
     shares = ratio(np.concatenate([seen, flipped]), flipped.mean(axis=0))
     # One equation may change much, or all a little. The cube root of a sum of squares is nearly normal.
     roots = np.cbrt(np.concatenate([shares, shares.mean(axis=2, keepdims=True)], axis=2))
-    scores = ratio(roots - roots[1:].mean(axis=0), _smooth_spread(roots[1:])).max(axis=2)
+    scores = _against_the_others(roots).max(axis=2)
     # Gumbel's law carries the flips' maxima into the tail. It is the heavier, so it errs towards no change.
     highest = scores.max(axis=1)
     reduced = np.euler_gamma + float(
@@ -84,7 +89,13 @@ def _judge(seen: np.ndarray, flipped: np.ndarray) -> tuple[np.ndarray, float]:
     return scores[0], -reduced if reduced > 20 else float(np.log(-np.expm1(-np.exp(-max(reduced, -20)))))
 
 
-def _smooth_spread(roots: np.ndarray) -> np.ndarray:
-    """Few flips give noisy spreads, and a spread that is low by chance would make a false peak."""
-    variance = roots.var(axis=0)
-    return np.sqrt((variance + variance.mean(axis=0)) / 2)
+def _against_the_others(roots: np.ndarray) -> np.ndarray:
+    """The z-scores of the data, in first place, and of each flip among the flips other than itself."""
+    count = len(roots) - 1
+    deviations = roots - roots[1:].mean(axis=0)
+    squares = np.sum(deviations[1:] ** 2, axis=0)
+    deviations[1:] *= count / (count - 1)
+    variance = (squares - deviations**2 * (count - 1) / count) / (count - 2)
+    variance[0] = squares / (count - 1)
+    # Few flips give noisy variances, and one that is low by chance would make a false peak.
+    return ratio(deviations, np.sqrt(np.maximum(variance + variance.mean(axis=1, keepdims=True), 0) / 2))

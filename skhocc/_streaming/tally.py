@@ -30,7 +30,7 @@ class Tally:
 
     @classmethod
     def of(cls, runs: Runs, equation: Any, weight: int) -> "Tally | None":
-        """The sums over a piece, near the coordinates of `equation`, which `weight` other rows vouch for."""
+        """The sums over a piece, near the coordinates that `weight` other rows gave `equation`."""
         n_rows = runs.count(equation.before, equation.after)
         if n_rows == 0:
             return None
