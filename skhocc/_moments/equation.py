@@ -82,7 +82,8 @@ def visit(
             add(group, _sides(runs, equation, blocks, group, offset, length, overlap))
 
     # Someone else's transformer need not be safe in threads.
-    is_own = not any(each.design.program.foreign for each in (equation.terms, equation.correlators) if each)
+    used = equation.terms, equation.correlators, getattr(equation, "drift_terms", None)
+    is_own = not any(each.design.program.foreign for each in used if each)
     is_long = blocks.n_rows * equation.terms.design.program.n_slots > PARALLEL_CELLS
     for_each(work, tracked(groups, len(groups)), is_own and is_long and len(groups) > 1)
 

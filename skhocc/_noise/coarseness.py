@@ -9,12 +9,7 @@ from skhocc._noise.residuals import Residuals
 from skhocc._runs import Runs
 from skhocc._solution.solution import ratio
 
-NEGLIGIBLE = 0.25  # of the sampling error
-
-
-def is_negligible(bias: np.ndarray, n_rows: int) -> bool:
-    """Whether a relative bias of Q is lost in the least error that so many rows can have."""
-    return bool(bias.max() < NEGLIGIBLE * np.sqrt(2 / n_rows))
+NEGLIGIBLE = 0.25  # of the least sampling error that Q can have
 
 
 def allowing_for_coarseness(runs: Runs, residuals: Residuals, reach: Reach) -> tuple[Residuals, float]:
@@ -33,7 +28,7 @@ def allowing_for_coarseness(runs: Runs, residuals: Residuals, reach: Reach) -> t
     carried = probing(runs.window(runs.spread_rows(PROBE_ROWS, after=1), 1, 0, 1))[1]
     assert carried is not None
     share = ratio(np.mean(carried[..., 0] ** 2, axis=1), np.maximum(reach.total, 0.01 * memory.squares))
-    if is_negligible(share, runs.count(0, 1)):
+    if share.max() < NEGLIGIBLE * np.sqrt(2 / runs.count(0, 1)):
         return residuals, float(share.max())
     # Dividing by 1 + share is right to a higher order than subtracting it, and keeps Q positive.
     return replace(probing, after_jacobian=1 / np.sqrt(1 + share)), float(share.max())

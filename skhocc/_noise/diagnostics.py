@@ -18,13 +18,13 @@ def facts(model: NoiseModel, alpha: float) -> dict[str, str]:
     equation, method = plan.equation, "Eq. 13 as printed, on the velocities"
     if isinstance(equation, NoiseEquation):
         source = "the given y" if equation.residuals.drift is None else f"{equation.residuals.rule} residuals"
-        method = f"products of {source}" + f", tapered over {equation.taper} more samples" * (
-            equation.lag > 0
-        )
+        method = f"products of {source}"
+        if equation.lag > 0:
+            method += f", tapered over {equation.taper} more samples"
         if equation.residuals.before_jacobian is not None:
             method += f"; corrected by up to {plan.coarseness / (1 + plan.coarseness):.2%} for the step"
     return {
-        "Rows": f"{counts.sum():,} used, in {recording.n_runs:,} run{'s' * (recording.n_runs > 1)}",
+        "Rows": recording.describe_rows(counts.sum()),
         "Time": f"Q is per {recording.unit}; dt = {recording.dt:.6g}; increments have covariance Q dt (Ito)",
         "Lag": f"{equation.lag} (tau = {equation.lag * recording.dt:.6g})",
         "Method": method,
@@ -59,7 +59,7 @@ def concerns(model: NoiseModel) -> list[str]:
         found.append(
             f"Q does not settle as the lag grows: beyond lag {plan.reach.lag} the residuals keep a memory as "
             "slow as the dynamics or as long as the runs, which Q leaves out. The drift is biased or lacks "
-            "terms, a driving variable is not measured, or y holds velocities instead of residuals."
+            "terms, or a driving variable is not measured."
         )
     if plan.coarseness > COARSE:
         found.append(
@@ -84,7 +84,8 @@ def notes(model: NoiseModel) -> list[str]:
         found.append("The residuals are correlated beyond the lag, which biases Q. Try lag='auto'.")
     if blurred and plan.equation.lag > 0:
         found.append(f"Measurement noise is evident in {listing(blurred)}, and is not counted in Q.")
-    if plan.equation.lag > 0 and np.any(plan.reach.memory.correlation[:2].min(axis=0) > 0.05):
+    white = plan.reach.memory.squares - 2 * plan.reach.memory.measurement_noise() / model.recording.dt**2
+    if np.any(plan.reach.total > 1.2 * white):
         found.append(
             "The noise is coloured. Q is its total intensity: that of the white noise with the same effect "
             "over long times."

@@ -72,7 +72,9 @@ def _power_drift(runs: Runs, X: Any, dt: float | None, axes: dict[str, Any]) -> 
     def fitted(order: int, **settings: Any) -> Any:
         return HOCCRegressor(affordable_powers(runs, order), dt=dt, **settings).fit(X, **axes)
 
-    best = fitted(ORDERS[0])
+    best = fitted(ORDERS[0], lag=0)
+    if best._fitted.fit.plan.remembers:
+        best = fitted(ORDERS[0])
     for order in ORDERS[1:]:
         # What a drift misses changes slowly, so it still correlates residuals that are two steps apart.
         memory = best._fitted.fit.plan.memory

@@ -25,7 +25,6 @@ class NoiseEquation:
     lag: int = 0
     taper: int = 1
     correlators: Whitening | None = None
-    gain: np.ndarray | None = None  # restores what the drift's fit has taken from each node's residuals
 
     @property
     def before(self) -> int:
@@ -35,11 +34,13 @@ class NoiseEquation:
     def after(self) -> int:
         return self.lag + self.taper
 
+    @property
+    def drift_terms(self) -> Whitening | None:
+        return self.residuals.terms
+
     def sides(self, window: Window) -> Sides:
         rates, carried = self.residuals(window)
         steps = self.residuals.dt if window.steps is None else window.steps
-        if self.gain is not None:
-            rates = rates * self.gain[:, None, None]
         products = self.elements.products(rates, self._summed(rates * steps))
         if carried is not None:
             products -= self.elements.products(carried, carried * steps)

@@ -4,16 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from skhocc._moments import Blocks
-from skhocc._moments.blocks import affordable_blocks
 from skhocc._noise.coarseness import allowing_for_coarseness
 from skhocc._noise.equation import NoiseEquation, PrintedEquation
 from skhocc._noise.reach import Reach, choose_reach, pilot_blocks
 from skhocc._noise.trials import Trials
 from skhocc._runs import Runs
 from skhocc._runs.checks import too_few_rows
-from skhocc._solution import Fit, Solution, fit_equation
-from skhocc._solution.drift import INFLUENCE_CELLS
+from skhocc._solution import Fit, Solution
+from skhocc._solution.fit import fit_all_rows
 from skhocc._solution.ladder import next_rung
 
 
@@ -73,9 +71,7 @@ def plan_noise(
 def sum_noise(runs: Runs, plan: NoisePlan) -> Fit:
     equation = plan.equation
     check_margins(runs, equation.before, equation.after)
-    blocks = Blocks.covering(runs, affordable_blocks(plan.support.size, INFLUENCE_CELLS))
-    memory = equation.before + equation.after - 1
-    return fit_equation(runs, equation, blocks, plan.support).joined(blocks.outlasting(memory))
+    return fit_all_rows(runs, equation, plan.support, equation.before + equation.after - 1)
 
 
 def finish_noise(plan: NoisePlan, fit: Fit) -> NoiseFit:

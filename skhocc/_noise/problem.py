@@ -9,14 +9,15 @@ from skhocc._drift import Recording
 from skhocc._drift.problem import owners_of, read_targets
 from skhocc._moments import Whitening, whiten
 from skhocc._moments.whitening import TOLERANCE
-from skhocc._noise.coarseness import is_negligible
 from skhocc._noise.elements import Elements
 from skhocc._noise.equation import NoiseEquation
 from skhocc._noise.fit import NoisePlan, check_margins, plan_noise
 from skhocc._noise.residuals import residuals_of
 from skhocc._parameters import lag_in_samples, one_of, support_mask
 from skhocc._runs import Runs, read_runs, read_table
+from skhocc._runs.alignment import EXACT, PROBE_ROWS, squared_correlation
 from skhocc._terms import SHARED, Design, Term, Terms, check_term_count
+from skhocc._warnings import warn
 from skhocc.basis._base import terms_of
 
 MOST_COEFFICIENTS = 5_000_000
@@ -40,6 +41,8 @@ def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: An
     runs = read_runs(read_table(X), targets, dt=settings.dt, time=time, trajectory=trajectory)
     owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
     nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
+    if doubt := _doubt_about_y(runs, owners is not None, settings.as_printed):
+        warn(doubt)
     return runs, Recording.of(runs, nodes, owners)
 
 
@@ -69,9 +72,7 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: An
     mask = support_mask(_by_label(settings.support, elements), elements.labels, terms.design.terms.names)
     if allowed is not None:
         mask = allowed if mask is None else mask & allowed
-    equation = NoiseEquation(
-        terms, residuals_of(drift, runs), elements, correlators=correlators, gain=_gain(drift, recording)
-    )
+    equation = NoiseEquation(terms, residuals_of(drift, runs), elements, correlators=correlators)
     return plan_noise(runs, equation, terms.design.support(mask), lag, settings.as_printed)
 
 
@@ -80,6 +81,30 @@ def check_options(settings: Settings) -> None:
     one_of(settings.structure, "structure", ("diagonal", "full"))
     one_of(settings.as_printed, "as_printed", (False, True))
     lag_in_samples(settings.lag, settings.tau, 1.0)
+
+
+def _doubt_about_y(runs: Runs, holds_states: bool, as_printed: bool) -> str | None:
+    """Residuals follow the steps of their own node closely, but not exactly, and with dt as the slope."""
+    rows = runs.spread_rows(PROBE_ROWS, after=1)
+    if runs.targets is None or len(rows) < 30:
+        return None
+    change = (runs.values[rows + 1] - runs.values[rows]).astype(float)
+    rates = runs.targets[rows] * (1.0 if runs.steps is None else runs.steps[rows, None] / runs.dt)
+    fits = squared_correlation(change, rates)
+    if not as_printed and np.all(fits.max(axis=0) > 1 - EXACT):
+        return (
+            "y holds velocities, not residuals, so Q includes the drift's part. Unless there is no drift, "
+            "give a fitted drift's residuals(X) as y, or omit y in the nested form."
+        )
+    # An earlier Pipeline step may have rescaled X, so its slope counts only where no step is known at all.
+    if np.all(fits.max(axis=0) > 0.5) and (holds_states or runs.unit == "sample"):
+        steps = change[:, fits.argmax(axis=0)].std(axis=0) / rates.std(axis=0)
+        if np.all(np.abs(np.log(steps / runs.dt)) > np.log(2)):
+            return (
+                f"y looks like a change over a step of about {np.median(steps):.2g}, but dt={runs.dt:.6g} "
+                f"({runs.unit}), which would scale Q wrongly. Give the drift's dt here, too."
+            )
+    return None
 
 
 def _design(
@@ -115,14 +140,3 @@ def _by_label(support: Any, elements: Elements) -> Any:
         for order in (1, -1)
     }
     return {labels.get(key, key): terms for key, terms in support.items()}
-
-
-def _gain(drift: Any, recording: Recording) -> np.ndarray | None:
-    """A drift that was fitted to these very rows has absorbed a share `terms / rows` of the noise."""
-    if drift is None or not np.array_equal(drift._fitted.recording.sample, recording.sample):
-        return None
-    solution = drift._fitted.fit.solution
-    absorbed = solution.used.sum(axis=1) / solution.counts.sum()
-    if is_negligible(absorbed, solution.counts.sum()):
-        return None
-    return 1 / np.sqrt(1 - np.minimum(absorbed, 0.9))

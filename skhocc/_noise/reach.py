@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from skhocc._moments import Blocks, DriftEquation, Memory, Sides, residual_memory, whiten
+from skhocc._moments import Blocks, DriftEquation, Memory, Sides, Whitening, residual_memory, whiten
 from skhocc._noise.residuals import Residuals
 from skhocc._noise.trials import Span, Trials
 from skhocc._runs import Runs, Window
@@ -100,6 +100,10 @@ class _ResidualEquation(DriftEquation):
     """The residuals as velocities, so that with no coefficients they are their own residuals."""
 
     residuals: Residuals = field(kw_only=True)
+
+    @property
+    def drift_terms(self) -> Whitening | None:
+        return self.residuals.terms
 
     def sides(self, window: Window) -> Sides:
         return super().sides(replace(window, targets=self.residuals(window)[0]))

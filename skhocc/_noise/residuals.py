@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skhocc._drift import DriftModel
+from skhocc._moments import Whitening
 from skhocc._runs import Runs, Window
 
 NUDGE = 0.01  # of a residual step: short enough for a derivative, and long enough to outlast rounding
@@ -26,6 +27,10 @@ class Residuals:
     rule: str = "trapezoid"
     before_jacobian: np.ndarray | None = None  # each node's factor in `carried`; None if that is negligible
     after_jacobian: np.ndarray | None = None
+
+    @property
+    def terms(self) -> Whitening | None:
+        return None if self.drift is None else self.drift.fit.solution.terms
 
     def __call__(self, window: Window) -> tuple[np.ndarray, np.ndarray | None]:
         """The residual velocities, and their part that the drift has carried."""

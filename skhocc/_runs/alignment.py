@@ -33,7 +33,7 @@ def align(runs: Runs, y: Table, *, holds_states: bool) -> Alignment:
     def explained(velocity: np.ndarray) -> np.ndarray:
         # The size of a step shows in any term, even one whose slope averages to zero.
         return np.maximum(
-            _squared_correlation(change, velocity), _squared_correlation(np.abs(change), np.abs(velocity))
+            squared_correlation(change, velocity), squared_correlation(np.abs(change), np.abs(velocity))
         ).max(axis=0)
 
     forward, backward, centred = (np.mean(explained(each)) for each in (now, following, now + following))
@@ -46,7 +46,7 @@ def align(runs: Runs, y: Table, *, holds_states: bool) -> Alignment:
     if 1 - forward < EXACT:
         return Alignment(_with_implied_step(runs, change, now, holds_states), True)
     return Alignment(
-        runs, bool(is_clear and forward > max(centred, np.mean(_squared_correlation(level, now).max(axis=0))))
+        runs, bool(is_clear and forward > max(centred, np.mean(squared_correlation(level, now).max(axis=0))))
     )
 
 
@@ -61,7 +61,7 @@ def _check_rates(y: Table, velocities: np.ndarray) -> None:
             )
 
 
-def _squared_correlation(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def squared_correlation(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     def unit(columns: np.ndarray) -> np.ndarray:
         centred = columns - columns.mean(axis=0)
         return centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
@@ -70,7 +70,7 @@ def _squared_correlation(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 def _with_implied_step(runs: Runs, change: np.ndarray, velocities: np.ndarray, holds_states: bool) -> Runs:
-    correlation = _squared_correlation(change, velocities)
+    correlation = squared_correlation(change, velocities)
     states = change[:, np.argmax(correlation >= correlation.max(axis=0) - 1e-12, axis=0)]
     steps = np.sum(states * velocities, axis=0) / np.sum(velocities**2, axis=0)
     step = float(steps[0])

@@ -48,8 +48,8 @@ def _later_inputs(runs: Any, model: Model, steps: int) -> tuple[np.ndarray, np.n
     """The rows of X in runs, how many steps each run goes on after them, and the inputs on those steps."""
     if runs.count(0, 1) and (runs.steps is not None or not np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)):
         raise ValueError(
-            f"The inputs are read from the later rows of X, so it must be evenly sampled at the model's step, "
-            f"{model.dt:.6g}. For other inputs, use simulate."
+            f"The inputs are read from the later rows of X, so it must be evenly sampled at the model's "
+            f"step, {model.dt:.6g}. For other inputs, use simulate."
         )
     rows = np.flatnonzero(runs.has_margins(np.arange(len(runs.values)), 0, 0))
     last = runs.stops[np.searchsorted(runs.starts, rows, side="right") - 1] - 1

@@ -60,19 +60,45 @@ class Dynamics:
         scheme = float(dt), int(substeps), float(memory)
         inputs = np.array(inputs, dtype=float, order="C")
         if self.drift.program.foreign or noise.program.foreign:
-            fields = self.drift.or_nan, noise.or_nan
+            fields = _Watched(self.drift), _Watched(noise)
             states, inputs, by_step = (np.moveaxis(each, 0, -1) for each in (states, inputs, out))
             with np.errstate(all="ignore"):
                 step = kernel.follow(*fields, layout, scheme, states, inputs, by_step, rng)
-            path = int(np.argmin(np.all(np.abs(states[nodes].T) < self.limits, axis=1)))
+                path = int(np.argmin(np.all(np.abs(states[nodes].T) < self.limits, axis=1)))
+                for field in fields if step >= 0 else ():
+                    if (node := field.culprit(path, self.nodes, out[path, step - 1])) is not None:
+                        raise Divergence(path, step, node)
         else:
             path, step = kernel.follow_each(
                 self.drift.arrays(), noise.arrays(), layout, scheme, states, inputs, out, rng
             )
         if step >= 0:
-            excess = np.nan_to_num(np.abs(out[path, step]) / self.limits, nan=np.inf)
-            raise Divergence(path, step, int(np.argmax(excess)))
+            excess = np.abs(out[path, step]) / np.minimum(self.limits, np.finfo(float).max)
+            raise Divergence(path, step, int(np.argmax(np.nan_to_num(excess))))
         return out
+
+
+class _Watched:
+    """A field with foreign terms, which keeps the first states that they refuse."""
+
+    def __init__(self, field: Field) -> None:
+        self.field = field
+        self.refused: np.ndarray | None = None
+
+    def __call__(self, states: np.ndarray) -> np.ndarray:
+        values = self.field.or_nan(states)
+        if self.refused is None and np.isnan(values).any():
+            self.refused = states.copy()
+        return values
+
+    def culprit(self, path: int, nodes: Sequence[int], earlier: np.ndarray) -> int | None:
+        """The node whose `earlier` value would bring the path back into the domain."""
+        if self.refused is None or np.isnan(self.refused[path]).any():
+            return None
+        trials = np.tile(self.refused[path], (len(nodes), 1))
+        trials[np.arange(len(nodes)), nodes] = earlier
+        mended = np.flatnonzero(~np.isnan(self.field.or_nan(trials)).any(axis=1))
+        return int(mended[0]) if len(mended) == 1 else None
 
 
 def generator(random_state: Any) -> np.random.Generator:
@@ -84,6 +110,6 @@ def generator(random_state: Any) -> np.random.Generator:
 def check_output_size(n_paths: int, n_rows: int, n_columns: int) -> None:
     if (size := 8 * int(n_paths) * int(n_rows) * n_columns) > MOST_OUTPUT_BYTES:
         raise ValueError(
-            f"{n_paths:,} paths of {n_rows:,} rows would take {size / 1e9:,.0f} GB of memory, and the limit is "
-            f"{MOST_OUTPUT_BYTES / 1e9:g} GB. Ask for fewer paths or steps at a time."
+            f"{n_paths:,} paths of {n_rows:,} rows would take {size / 1e9:,.0f} GB of memory, and the "
+            f"limit is {MOST_OUTPUT_BYTES / 1e9:g} GB. Ask for fewer paths or steps at a time."
         )

@@ -52,7 +52,7 @@ class Model:
         sizes = np.abs(self._probe(starts)).max(axis=0, initial=0)
         sizes = np.maximum(sizes, np.abs(starts).max(axis=0, initial=0))[self.nodes]
         limits = np.full(len(sizes), np.inf) if self.sample is None else RUNAWAY * sizes
-        return Dynamics(self.field, noise and noise.field, self.nodes, limits)
+        return Dynamics(self.field, None if noise is None else noise.field, self.nodes, limits)
 
     def substeps(self, given: Any, dt: float, starts: np.ndarray) -> int:
         """For "auto", enough to follow the fastest motion, and no longer than the data's step."""
@@ -128,9 +128,9 @@ def check_pair(drift: Model, noise: Model | None) -> None:
         return
     if (noise.columns, noise.nodes) != (drift.columns, drift.nodes):
         raise ValueError(
-            f"The drift has the nodes {listing(drift.node_names)} among the columns {listing(drift.columns)}, "
-            f"but the noise has {listing(noise.node_names)} among {listing(noise.columns)}. Fit both to the "
-            "same columns."
+            f"The drift has the nodes {listing(drift.node_names)} among {listing(drift.columns)}, but the "
+            f"noise has {listing(noise.node_names)} among {listing(noise.columns)}. Fit both to the same "
+            "columns."
         )
     if noise.unit != drift.unit and not np.isclose(noise.dt, drift.dt, rtol=1e-3, atol=0):
         raise ValueError(
@@ -165,7 +165,7 @@ def _owners(nodes: list[str], columns: list[str], name: str, is_bare: bool) -> l
 
 def diverged(model: Model, error: Divergence, where: str) -> ValueError:
     return ValueError(
-        f"Node {model.node_names[error.node]!r} diverges, or leaves the domain of the terms, {where}. A fitted "
-        "drift holds only where there was data: start nearer to it, or fit fewer terms (sparse=True). If the "
-        "drift is stiff, raise substeps."
+        f"Node {model.node_names[error.node]!r} diverges, or leaves the domain of the terms, {where}. "
+        "A fitted drift holds only where there was data: start nearer to it, or fit fewer terms "
+        "(sparse=True). If the drift is stiff, raise substeps."
     )

@@ -14,6 +14,11 @@ def time_index(start: Any, n_steps: int, dt: float, unit: str) -> pd.Index:
     """Stamps from the label `start` on, if it is a time in `unit`; otherwise the time since the start."""
     name = unit.removeprefix("unit of ") if unit.startswith("unit of ") else "time"
     elapsed, whole = np.arange(n_steps + 1) * dt, round(dt) if np.isclose(dt, round(dt), atol=0) else 0
+    if isinstance(start, pd.Timestamp) and start.tz is not None and unit != "second":
+        # Calendar steps keep to the wall clock across a change to summer time.
+        naive = time_index(start.tz_localize(None), n_steps, dt, unit)
+        if isinstance(naive, pd.DatetimeIndex):
+            return naive.tz_localize(start.tz, np.zeros(len(naive), bool), "shift_forward")
     if isinstance(start, pd.Timestamp | pd.Timedelta) and unit in DURATIONS:
         return pd.Index(
             start + pd.to_timedelta(elapsed * pd.Timedelta(DURATIONS[unit]).value, "ns"), name=name
@@ -22,7 +27,7 @@ def time_index(start: Any, n_steps: int, dt: float, unit: str) -> pd.Index:
         months, first = whole * OFFSETS[unit] * np.arange(n_steps + 1), np.datetime64(start.date(), "M")
         starts, ends = ((first + months + each).astype("datetime64[D]") for each in (0, 1))
         days = np.minimum(starts + (30 if start.is_month_end else start.day - 1), ends - 1)
-        return pd.DatetimeIndex(days.astype("datetime64[s]"), name=name).tz_localize(start.tz)
+        return pd.DatetimeIndex(days.astype("datetime64[s]"), name=name) + (start - start.normalize())
     if isinstance(start, pd.Timestamp) and unit == "business day" and whole:
         return pd.date_range(start, periods=n_steps + 1, freq=f"{whole}B", name=name)
     if isinstance(start, pd.Period) and whole and unit not in ("sample", "time unit"):
@@ -32,6 +37,6 @@ def time_index(start: Any, n_steps: int, dt: float, unit: str) -> pd.Index:
     # Where dt was given for a frame without times, its labels count rows and are no times.
     is_time = isinstance(start, Real) and not (isinstance(start, Integral) and unit == "time unit")
     if unit == "sample" and whole:
-        first = int(start) if isinstance(start, Integral) else 0
-        return pd.RangeIndex(first, first + whole * n_steps + 1, whole)
+        row = int(start) if isinstance(start, Integral) else 0
+        return pd.RangeIndex(row, row + whole * n_steps + 1, whole)
     return pd.Index(elapsed + (start if is_time else 0), name=name)

@@ -9,9 +9,10 @@ from sklearn.utils import Bunch, check_scalar
 
 from skhocc._parameters import one_of
 from skhocc._simulation.field import Field
+from skhocc._simulation.integrator import generator
 from skhocc._terms import Factor
 from skhocc._terms.program import Product
-from skhocc.datasets._recording import generator, record
+from skhocc.datasets._recording import record
 
 ORDER = 3
 

@@ -7,10 +7,8 @@ import pandas as pd
 from sklearn.utils import Bunch, check_scalar
 
 from skhocc._simulation.field import Field
-from skhocc._simulation.integrator import Divergence, Dynamics, generator
+from skhocc._simulation.integrator import Divergence, Dynamics
 from skhocc._terms import Term, Terms
-
-__all__ = ["generator", "record"]
 
 
 def record(
