@@ -11,6 +11,7 @@ from skhocc._changepoint._steps import Steps
 
 SWEEPS_PER_DRAW = 4
 WARM_UP_SWEEPS = 80
+WARM_UP_ATTEMPTS = 4
 
 
 def make_sums(steps: Steps, acyclic: bool) -> Sums:
@@ -49,15 +50,20 @@ class Chain:
         self.imputed: list[np.ndarray] = []
 
     def warm_up(self) -> None:
-        """Let the change points settle with no least length, under which two could lock each other in."""
-        model, state = self.model, self.state
-        self._sweep(model._replace(min_length=1), WARM_UP_SWEEPS)
-        bounds, n_changed = [0, self.steps.n_positions], np.count_nonzero(state.snapshot().change[1:], axis=1)
-        for position in state.bounds[1 + np.argsort(-n_changed, kind="stable")]:
-            if np.abs(position - bounds).min() >= model.min_length:
-                bounds.append(position)
-        self.state = empty_state(model, np.sort(bounds))
-        self._sweep(model._replace(free=False), WARM_UP_SWEEPS // 4)
+        """Find a start. Two change points at the least distance can lock each other in, so lift it first."""
+        for _ in range(WARM_UP_ATTEMPTS):
+            self._sweep(self.model._replace(min_length=1), WARM_UP_SWEEPS)
+            state, bounds = self.state.snapshot(), [0, self.steps.n_positions]
+            n_changed = np.count_nonzero(state.change[1:], axis=1)
+            for position in state.bounds[1 + np.argsort(-n_changed, kind="stable")]:
+                if np.abs(position - bounds).min() >= self.model.min_length:
+                    bounds.append(position)
+            if len(bounds) < len(state.bounds):
+                self.state = empty_state(self.model, np.sort(bounds))
+                self._sweep(self.model._replace(free=False), WARM_UP_SWEEPS // 4)
+            self._sweep(self.model, WARM_UP_SWEEPS // 4)
+            if self.model.min_length not in np.diff(self.state.snapshot().bounds):
+                break
 
     def _sweep(self, model: Model, n_sweeps: int) -> None:
         for _ in range(n_sweeps // SWEEPS_PER_DRAW):

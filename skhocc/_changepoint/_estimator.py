@@ -22,7 +22,7 @@ from skhocc._runs.checks import too_few_rows
 if TYPE_CHECKING:
     from skhocc._changepoint._sampler import Posterior
 
-DEFAULT_TOL = 0.05
+DEFAULT_TOL = 0.08
 
 
 class ChangePointNetworkEstimator(BaseEstimator):
@@ -53,8 +53,8 @@ class ChangePointNetworkEstimator(BaseEstimator):
     n_chains : int, default=4
         The number of chains.
     tol : float, optional
-        Stop once `monte_carlo_error_` is this small, and warn if it never is. By default 0.05,
-        though networks of up to a dozen nodes are cheap and aim lower, down to 0.005.
+        Stop once `monte_carlo_error_` is this small, and warn if it never is. By default 0.08,
+        though networks of under 16 nodes are cheap and aim lower, down to 0.005.
     max_iter : int, optional
         The most sweeps of one chain; by default from 40,000 for small networks to 3,000 for large.
     n_jobs : int, optional

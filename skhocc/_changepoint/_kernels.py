@@ -34,6 +34,7 @@ _entry = numba.njit(cache=True, **_OPTIONS)
 _helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)
 
 
+_DEEPEST_DIP = 10.0
 _TINY = 1e-300  # keeps the reciprocal of a sum of odds finite
 # NumPy scalars, because numba compiles a function anew for each Python literal that it is called with.
 _ZERO, _ONE, _TWO = np.arange(3)
@@ -469,10 +470,10 @@ def _turn(state: State, source: int, target: int, first: int, last: int) -> None
 
 
 @_helper
-def _reverse_edge(model: Model, sums: Sums, state: State, work: Work, target: int, rng: Generator) -> None:
+def _reverse_edge(model: Model, sums: Sums, state: State, work: Work, rng: Generator) -> None:
     """Reverse an edge over the shortest run of regimes made of whole blocks of both its ends."""
-    first = _below(state.n_regimes[0], rng)
-    last, source = first + 1, int(state.parents[first, target, _below(state.parents.shape[2], rng)])
+    first, target = _below(state.n_regimes[0], rng), _below(len(state.own), rng)
+    last, source = first + 1, np.int64(state.parents[first, target, _below(state.parents.shape[2], rng)])
     if source < 0:
         return
     while min(state.change[first, source], state.change[first, target]) < REWIRE:
@@ -601,16 +602,29 @@ def _carry_node(
 
 @_helper
 def _carry(
-    model: Model, sums: Sums, state: State, work: Work, regime: int, old: int, new: int, rng: Generator
-) -> float:
-    """Carry all nodes. The reverse move retraces them backwards, so both directions are drawn."""
-    n_nodes, backwards, log_ratio = len(state.own), rng.random() < 0.5, 0.0
+    model: Model,
+    sums: Sums,
+    state: State,
+    work: Work,
+    regime: int,
+    old: int,
+    new: int,
+    hurdle: float,
+    rng: Generator,
+) -> bool:
+    """Carry all nodes, and say whether the log ratios add up to more than `hurdle`.
+
+    The reverse move retraces the nodes backwards, so both directions are drawn. Both refuse a running
+    sum that dips far below its two ends, which lets a hopeless move end early and keeps the balance.
+    """
+    n_nodes, backwards, total, lowest = len(state.own), rng.random() < 0.5, 0.0, 0.0
     for turn in range(n_nodes):
         node = n_nodes - 1 - turn if backwards else turn
-        log_ratio += _carry_node(model, sums, state, work, node, regime, old, new, rng)
-        if log_ratio == -np.inf:
-            break
-    return log_ratio
+        total += _carry_node(model, sums, state, work, node, regime, old, new, rng)
+        lowest = min(lowest, total)
+        if old != new and lowest < min(hurdle, 0) - _DEEPEST_DIP:
+            return False
+    return total > hurdle and lowest >= min(total, 0) - _DEEPEST_DIP
 
 
 @_helper
@@ -669,7 +683,7 @@ def _move_change_point(
             state.change[regime, node] = KEEP
         _copy(RATE_COUNTS, state.rate[regime])
         _draw_dirichlet(state.rate[regime], rng)
-    if not _accept(log_ratio + _carry(model, sums, state, work, regime, old, new, rng), rng):
+    if not _carry(model, sums, state, work, regime, old, new, log(rng.random()) - log_ratio, rng):
         _copy_regimes(spare, state)
     elif new == _ABSENT:
         bounds[regime] = bounds[regime + 1]
@@ -814,7 +828,7 @@ def sweep(
             if model.own_past:
                 _move_setting(model, sums, state, work, node, state.own, work.owns, rng)
             if model.acyclic:
-                _reverse_edge(model, sums, state, work, node, rng)
+                _reverse_edge(model, sums, state, work, rng)
             else:
                 _move_setting(model, sums, state, work, node, state.scale, work.scales, rng)
         if model.acyclic:
@@ -824,7 +838,8 @@ def sweep(
                 _move_hub(model, state, rng)
         if state.n_regimes[0] > 1 and (rng.random() < 0.5 or not model.free):
             regime = 1 + _below(state.n_regimes[0] - 1, rng)
-            _carry(model, sums, state, work, regime, state.bounds[regime], state.bounds[regime], rng)
+            position = state.bounds[regime]
+            _carry(model, sums, state, work, regime, position, position, 0.0, rng)
         if model.free:
             _move_change_point(model, sums, state, spare, work, rng)
 

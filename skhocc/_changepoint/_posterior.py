@@ -7,9 +7,9 @@ import numpy as np
 from skhocc._changepoint._model import State
 
 
-def real_changes(state: State) -> np.ndarray:
-    """The positions of the change points at which at least one node changes."""
-    return state.bounds[1:-1][state.change[1:].any(axis=1)]
+def real_changes(state: State, free: bool) -> np.ndarray:
+    """The positions of the change points; a sampled one counts only if at least one node changes."""
+    return state.bounds[1:-1][state.change[1:].any(axis=1)] if free else state.bounds[1:-1]
 
 
 def choose_change_points(changes: Sequence[np.ndarray]) -> np.ndarray:
@@ -24,7 +24,7 @@ def change_probability(changes: Sequence[np.ndarray], n_positions: int) -> np.nd
     return np.bincount(np.concatenate(changes), minlength=n_positions) / len(changes)
 
 
-def node_change_probability(states: Sequence[State], bounds: np.ndarray, kind: int) -> np.ndarray:
+def node_change_probability(states: Sequence[State], bounds: np.ndarray, kind: np.integer) -> np.ndarray:
     """How often each node changes by `kind` or more between the middles of two successive regimes."""
     middles = (bounds[:-1] + bounds[1:] - 1) // 2
     total = np.zeros((len(bounds) - 2, len(states[0].own)))

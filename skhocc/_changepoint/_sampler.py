@@ -108,7 +108,9 @@ def _estimate(chains: list[Chain], kept: range, known: np.ndarray | None, parall
     cuts = np.linspace(kept.start, kept.stop, n_batches + 1).astype(int)
     batches = [range(*ends) for ends in pairwise(cuts)]
     changes = [
-        [_posterior.real_changes(chain.draws[k]) for k in batch] for chain in chains for batch in batches
+        [_posterior.real_changes(chain.draws[k], known is None) for k in batch]
+        for chain in chains
+        for batch in batches
     ]
     pooled = [each for batch in changes for each in batch]
     bounds = np.array([0, *_posterior.choose_change_points(pooled), n_positions]) if known is None else known

@@ -8,7 +8,6 @@ from math import factorial, prod
 import networkx as nx
 import numpy as np
 from scipy.special import gammaln
-from scipy.stats import multivariate_t
 
 SCALES = 5 * 10 ** (-np.arange(13) / 3)
 
@@ -20,10 +19,13 @@ def polya(counts, prior):
     return np.exp(each + gammaln(prior.sum()) - gammaln(prior.sum() + counts.sum(axis=-1)))
 
 
-def evidence(regressors, target, scale, dof):
-    """The density of a target with its weights and noise integrated out: a multivariate t."""
-    shape = np.eye(len(target)) + regressors @ regressors.T / scale + 1 / (5 * scale)
-    return multivariate_t(shape=shape * scale / dof, df=dof).pdf(target)
+def evidence(regressors, target, dof):
+    """At each scale, the density of a target with its weights and noise integrated out: a multivariate t."""
+    n, scale = len(target), SCALES[:, None, None]
+    shape = scale * np.eye(n) + regressors @ regressors.T + 1 / 5
+    distance = np.linalg.solve(shape, target) @ target
+    constant = gammaln((dof + n) / 2) - gammaln(dof / 2) - n / 2 * np.log(np.pi)
+    return np.exp(constant - np.linalg.slogdet(shape)[1] / 2 - (dof + n) / 2 * np.log1p(distance))
 
 
 def partitions(n_steps, max_regimes, min_length):
@@ -48,7 +50,7 @@ def settings_prior(n_nodes, lag, own_past):
     scales, owns = np.array(settings).T[:, np.moveaxis(np.indices([len(settings)] * n_nodes), 0, -1)]
     on_scales = polya(np.eye(len(SCALES))[scales].sum(axis=-2), [0.5] * len(SCALES))
     on_owns = polya(np.eye(2)[owns].sum(axis=-2), [0.5, 0.5]) if own_past else 1
-    return settings, on_owns * (on_scales if lag else np.ptp(scales, axis=-1) == 0)
+    return on_owns * (on_scales if lag else np.ptp(scales, axis=-1) == 0)
 
 
 def spread(per_node):
@@ -100,18 +102,18 @@ def exact_posterior(
         [s for d in range(max_parents + 1) for s in combinations(np.delete(range(n_nodes), node), d)]
         for node in range(n_nodes)
     ]
-    settings, on_settings = settings_prior(n_nodes, lag, own_past)
+    on_settings = settings_prior(n_nodes, lag, own_past)
 
     @cache
     def segment(node, parents, start, stop):
         rows, scores = slice(start, stop), []
-        for scale, own in settings:
+        for own in range(1 + own_past):
             regressors = np.hstack(
                 [(past if lag else present)[rows, list(parents)], past[rows, [node] * own]]
             )
             dof = 5 + (0 if lag else regressors.shape[1])
-            scores.append(evidence(regressors, present[rows, node], SCALES[scale], dof))
-        return np.array(scores)
+            scores.append(evidence(regressors, present[rows, node], dof))
+        return np.transpose(scores).ravel()
 
     def likelihood(node, kinds, parents, bounds):
         starts = [*np.flatnonzero(kinds), len(kinds)]

@@ -2,10 +2,13 @@
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import multigammaln
 
 from skhocc import ChangePointNetworkEstimator
 from skhocc.datasets import make_switching_network
-from tests.changepoint.exact import exact_posterior
+from tests.changepoint.exact import SCALES, evidence, exact_posterior
 
 
 def assert_matches(model, edges, changes):
@@ -48,3 +51,22 @@ def test_a_missing_value_is_integrated_out(lag):
     edges, changes, weights = zip(*results, strict=True)
     model = ChangePointNetworkEstimator(random_state=0, **settings).fit(X)
     assert_matches(model, np.average(edges, 0, weights), np.average(changes, 0, weights))
+
+
+def log_bge(columns, scale):
+    """Eqs. 3 and 4, for any subset of the nodes, with mu0 = 0 and alpha = p + 4."""
+    (n, p), mean, nu = columns.shape, columns.mean(axis=0), 5 * scale
+    if p == 0:
+        return 0.0
+    alpha, t_0 = p + 4, scale * np.eye(p)
+    t_d = t_0 + (columns - mean).T @ (columns - mean) + nu * n / (nu + n) * np.outer(mean, mean)
+    log_c, log_c_after = (-a * p / 2 * np.log(2) - multigammaln(a / 2, p) for a in (alpha, alpha + n))
+    determinants = alpha / 2 * np.linalg.slogdet(t_0)[1] - (alpha + n) / 2 * np.linalg.slogdet(t_d)[1]
+    return -n * p / 2 * np.log(2 * np.pi) + p / 2 * np.log(nu / (nu + n)) + log_c - log_c_after + determinants
+
+
+@given(st.integers(1, 12), st.integers(0, 3), st.integers(0, len(SCALES) - 1))
+def test_the_enumerated_score_is_the_papers_bge(n_rows, n_parents, scale):
+    family = np.random.default_rng(n_rows).standard_normal((n_rows, n_parents + 1))
+    expected = log_bge(family, SCALES[scale]) - log_bge(family[:, 1:], SCALES[scale])
+    assert np.log(evidence(family[:, 1:], family[:, 0], 5 + n_parents)[scale]) == pytest.approx(expected)
