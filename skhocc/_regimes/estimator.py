@@ -103,7 +103,7 @@ class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
 
         runs.table.register(self)
         self.changes_, self.estimators_, self._p_values = _change_table(runs, changes), estimators, p_values
-        self.change_points_ = self.changes_["row"].to_numpy()
+        self.change_points_, self._span = self.changes_["row"].to_numpy(), runs.stamps[[0, -1]]
         return self
 
     def edges(self, alpha: float = 0.05) -> pd.DataFrame:

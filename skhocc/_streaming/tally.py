@@ -47,7 +47,7 @@ class Tally:
 
     @classmethod
     def of_fit(cls, equation: Any, system: System, solution: Solution) -> "Tally":
-        """Blocks that add up to a finished fit's sums and give its errors, each with a share of the matrix."""
+        """Blocks that add up to a finished fit's sums and give its errors; they share out its matrix."""
         groups = _equal_groups(solution.counts, _most_blocks(equation))
         counts = np.add.reduceat(solution.counts, groups)
         shares = counts / counts.sum()
