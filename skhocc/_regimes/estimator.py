@@ -51,15 +51,12 @@ class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
 
     Examples
     --------
-    >>> import pandas as pd
     >>> from skhocc import HOCCRegressor, RegimeSegmenter
     >>> from skhocc.basis import NetworkBasis
-    >>> from skhocc.datasets import make_network
-    >>> halves = [make_network(5, 20_000, random_state=seed).X for seed in (0, 1)]
-    >>> X = pd.concat(halves).set_axis(pd.RangeIndex(40_000))
-    >>> X.iloc[20_000] = None
+    >>> from skhocc.datasets import make_rewired_network
+    >>> X = make_rewired_network(lengths=(30_000, 20_000), random_state=0).X
     >>> RegimeSegmenter(HOCCRegressor(NetworkBasis())).fit(X).change_points_.round(-3)
-    array([20000])
+    array([30000])
     """
 
     def __init__(

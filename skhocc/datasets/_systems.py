@@ -1,9 +1,11 @@
 """Noisy nonlinear systems whose equations are known."""
 
+from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import Bunch, check_scalar
 
 from skhocc._parameters import one_of
@@ -103,40 +105,46 @@ def make_network(
     Bunch
         As from :func:`make_lorenz`, and ``weights``, the matrix ``W`` indexed ``[target, source]``.
     """
-    check_scalar(n_nodes, "n_nodes", Integral, min_val=1, max_val=10_000)
-    density = (
-        min(0.2, 10 / n_nodes)
-        if density is None
-        else check_scalar(density, "density", Real, min_val=0, max_val=1)
-    )
-    rng, shape = generator(random_state), (n_nodes, n_nodes)
-    weights = np.where(
-        rng.random(shape) < density, rng.choice([-1.0, 1.0], shape) * rng.uniform(0.5, 1, shape), 0
-    )
-    np.fill_diagonal(weights, 0)
-    equations = [
-        {
-            _power(node): rng.uniform(-1, 1),
-            _power(node, 3): -rng.uniform(2, 5),
-            (Factor("exp", node, -1),): rng.uniform(0, 2),
-        }
-        | {_power(int(source)): row[source] for source in np.flatnonzero(row)}
-        for node, row in enumerate(weights)
-    ]
-    system = record(
-        Field(equations),
-        Field([{(): each} for each in rng.uniform(0.5, 1, n_nodes)]),
-        [f"x{node}" for node in range(n_nodes)],
-        np.zeros(n_nodes),
-        n_samples=n_samples,
-        dt=dt,
-        finest_step=0.0025,
-        warm_up=10,
-        measurement_noise=measurement_noise,
-        noise_memory=noise_memory,
-        rng=rng,
-    )
+    rng = generator(random_state)
+    weights = _weights(n_nodes, density, rng)
+    options = {"measurement_noise": measurement_noise, "noise_memory": noise_memory}
+    system = _network(weights, _nodes(n_nodes, rng), np.zeros(n_nodes), n_samples, dt, 10, rng, **options)
     return Bunch(**system, weights=weights)
+
+
+def make_rewired_network(
+    n_nodes: int = 10,
+    *,
+    lengths: Sequence[int] = (50_000, 50_000),
+    dt: float = 0.01,
+    density: float | None = None,
+    random_state: Any = None,
+) -> Bunch:
+    """The network of :func:`make_network`, whose nodes stay as they are while its wiring is drawn anew.
+
+    Parameters
+    ----------
+    n_nodes : int, default=10
+    lengths : sequence of int, default=(50_000, 50_000)
+        The number of samples in each regime.
+    dt, density, random_state
+        As in :func:`make_network`.
+
+    Returns
+    -------
+    Bunch
+        ``X``; ``change_points``, the rows at which a new regime starts; and ``weights`` and ``links``,
+        indexed ``[regime, target, source]``.
+    """
+    rng = generator(random_state)
+    weights = np.array([_weights(n_nodes, density, rng) for _ in lengths])
+    nodes, state = _nodes(n_nodes, rng), np.zeros(n_nodes)
+    parts: list[pd.DataFrame] = []
+    for wiring, length in zip(weights, lengths, strict=True):
+        parts.append(_network(wiring, nodes, state, length, dt, dt if parts else 10, rng).X)
+        state = parts[-1].to_numpy()[-1]
+    X = pd.concat(parts).set_axis(pd.Index(np.arange(sum(lengths)) * dt, name="time"))
+    return Bunch(X=X, change_points=np.cumsum(lengths)[:-1], weights=weights, links=weights != 0)
 
 
 def make_double_well(
@@ -174,6 +182,57 @@ def make_double_well(
         measurement_noise=measurement_noise,
         noise_memory=noise_memory,
         rng=generator(random_state),
+    )
+
+
+def _weights(n_nodes: int, density: float | None, rng: np.random.Generator) -> np.ndarray:
+    check_scalar(n_nodes, "n_nodes", Integral, min_val=1, max_val=10_000)
+    share = (
+        min(0.2, 10 / n_nodes)
+        if density is None
+        else check_scalar(density, "density", Real, min_val=0, max_val=1)
+    )
+    shape = n_nodes, n_nodes
+    weights = np.where(
+        rng.random(shape) < share, rng.choice([-1.0, 1.0], shape) * rng.uniform(0.5, 1, shape), 0
+    )
+    np.fill_diagonal(weights, 0)
+    return weights
+
+
+def _nodes(n_nodes: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """The a, b and c of each node, and its Q."""
+    return rng.uniform([-1, 2, 0], [1, 5, 2], (n_nodes, 3)), rng.uniform(0.5, 1, n_nodes)
+
+
+def _network(
+    weights: np.ndarray,
+    nodes: tuple[np.ndarray, np.ndarray],
+    start: np.ndarray,
+    n_samples: int,
+    dt: float,
+    warm_up: float,
+    rng: np.random.Generator,
+    measurement_noise: float = 0.0,
+    noise_memory: float = 0.0,
+) -> Bunch:
+    equations = [
+        {_power(node): a, _power(node, 3): -b, (Factor("exp", node, -1),): c}
+        | {_power(int(source)): weights[node, source] for source in np.flatnonzero(weights[node])}
+        for node, (a, b, c) in enumerate(nodes[0])
+    ]
+    return record(
+        Field(equations),
+        Field([{(): each} for each in nodes[1]]),
+        [f"x{node}" for node in range(len(weights))],
+        start,
+        n_samples=n_samples,
+        dt=dt,
+        finest_step=0.0025,
+        warm_up=warm_up,
+        measurement_noise=measurement_noise,
+        noise_memory=noise_memory,
+        rng=rng,
     )
 
 

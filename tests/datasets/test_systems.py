@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.integrate import quad
 
-from skhocc.datasets import make_lorenz
+from skhocc.datasets import make_lorenz, make_rewired_network
 from tests.systems import double_well, lorenz, network
 
 
@@ -54,3 +54,14 @@ def test_measurement_noise_and_noise_memory_are_as_asked():
 def test_a_seed_gives_the_same_recording():
     assert make_lorenz(100, random_state=3).X.equals(make_lorenz(100, random_state=3).X)
     assert not make_lorenz(100, random_state=3).X.equals(make_lorenz(100, random_state=4).X)
+
+
+def test_a_rewired_network_follows_each_wiring_in_turn():
+    system = make_rewired_network(6, lengths=(60_000, 60_000), density=0.4, random_state=0)
+    for regime, rows in enumerate(np.split(system.X.to_numpy(), system.change_points)):
+        terms = np.column_stack([rows, np.ones(len(rows)), rows[:, 0] ** 2, rows[:, 0] ** 3])[:-1]
+        assert_allclose(
+            np.linalg.lstsq(terms, np.diff(rows[:, 0]) / 0.01)[0][1:6],
+            system.weights[regime, 0, 1:],
+            atol=0.3,
+        )
