@@ -18,6 +18,7 @@ from skhocc._changepoint._steps import Steps, explained_rows, read_steps
 from skhocc._edges import edge_table
 from skhocc._runs import read_runs, read_table
 from skhocc._runs.checks import too_few_rows
+from skhocc._warnings import IdentificationWarning
 
 if TYPE_CHECKING:
     from skhocc._changepoint._sampler import Posterior
@@ -54,7 +55,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
         The number of chains.
     tol : float, optional
         Stop once `monte_carlo_error_` is this small, and warn if it never is. By default 0.08,
-        though networks of under 16 nodes are cheap and aim lower, down to 0.005.
+        though networks of under 14 nodes are cheap and aim lower, down to 0.007.
     max_iter : int, optional
         The most sweeps of one chain; by default from 40,000 for small networks to 3,000 for large.
     n_jobs : int, optional
@@ -169,6 +170,13 @@ class ChangePointNetworkEstimator(BaseEstimator):
         _arguments.check_data(runs, has_past)
         steps = read_steps(runs, has_past)
         known = None if self.change_points is None else _arguments.known_bounds(self.change_points, steps)
+        if known is None and self.max_regimes > 1 and steps.n_positions < 2 * self.min_regime_length:
+            warnings.warn(
+                f"{steps.n_positions} time points cannot hold two regimes of min_regime_length="
+                f"{self.min_regime_length}, so no change point can be found. Lower it, or set max_regimes=1.",
+                IdentificationWarning,
+                stacklevel=2,
+            )
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         model = make_model(
             _arguments.allowed_edges(self.regulators, runs.names),
@@ -189,7 +197,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
             steps,
             known,
             np.random.default_rng(seed).spawn(self.n_chains),
-            tol=self.tol or min(0.005 * max(n_nodes / 4, 1) ** 2, DEFAULT_TOL),
+            tol=self.tol or min(0.007 * max(n_nodes / 4, 1) ** 2, DEFAULT_TOL),
             max_sweeps=self.max_iter or int(np.clip(300_000 // n_nodes, 3_000, 40_000)),
             n_jobs=self.n_jobs,
             verbose=self.verbose,

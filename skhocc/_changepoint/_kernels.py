@@ -8,7 +8,7 @@ sums exactly over all ways to complete the base that is left, and draws one of t
 """
 
 from math import exp, log, log1p, pi, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numba
 import numpy as np
@@ -29,10 +29,12 @@ from skhocc._changepoint._model import (
     Sums,
 )
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz", "nnan"}}
+_FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "nnan"}  # not "ninf": log weights can be -inf
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
+# Only kernels call the helpers, which allocate nothing: they need no wrappers and no reference counts.
+_INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
 _entry = numba.njit(cache=True, **_OPTIONS)
-_helper = numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, _nrt=False, **_OPTIONS)
-
+_helper = numba.njit(**_OPTIONS, **_INTERNAL)
 
 _DEEPEST_DIP = 10.0
 _TINY = 1e-300  # keeps the reciprocal of a sum of odds finite
@@ -52,7 +54,7 @@ class Work(NamedTuple):
     bases: np.ndarray  # (3, max_parents); the last stays empty
     open: np.ndarray  # (N,): the candidates that may complete a base
     below: np.ndarray  # (N,): the descendants of a node
-    sizes: np.ndarray  # by cluster, the number of segments with each number of parents
+    sizes: np.ndarray  # by cluster, the number of blocks with each number of parents
     scales: np.ndarray  # by cluster, the number of nodes at each scale
     owns: np.ndarray  # by cluster, the number of nodes without and with their own past
 
@@ -583,7 +585,6 @@ def _carry_node(
                     )
             after = _log_add(log(rate[KEEP]) + whole, _log_add(reweighted, rewired))
         if old == new:
-            before = after
             break
     if after == -np.inf:
         change[node] = kind
@@ -597,7 +598,7 @@ def _carry_node(
             )
     else:
         _draw_completion(state, node, kept, work.odds[2 + change[node]], ends[0], ends[2], rng)
-    return after - before
+    return 0.0 if old == new else after - before
 
 
 @_helper
@@ -622,7 +623,7 @@ def _carry(
         node = n_nodes - 1 - turn if backwards else turn
         total += _carry_node(model, sums, state, work, node, regime, old, new, rng)
         lowest = min(lowest, total)
-        if old != new and lowest < min(hurdle, 0) - _DEEPEST_DIP:
+        if lowest < min(hurdle, 0) - _DEEPEST_DIP:
             return False
     return total > hurdle and lowest >= min(total, 0) - _DEEPEST_DIP
 

@@ -1,6 +1,6 @@
 """Accuracy and time of ChangePointNetworkEstimator with its defaults, in the HM-LVS paper's measures.
 
-Run as `python tests/benchmarks/changepoint.py`. With SKHOCC_DATA set, it also fits the public data there.
+Run as `python -m tests.benchmarks.changepoint`. With SKHOCC_DATA set, it also fits the public data there.
 """
 
 import os
@@ -13,14 +13,15 @@ from sklearn.metrics import average_precision_score, precision_score, recall_sco
 
 from skhocc import ChangePointNetworkEstimator
 from skhocc.datasets import make_switching_network
+from tests.changepoint.exact import exact_posterior, largest_error
 
 SEEDS = range(5)
 
 
-def fit(X):
+def fit(X, **settings):
     """A fitted model, and the CPU time that it took."""
     start = time.process_time()
-    return ChangePointNetworkEstimator(random_state=0).fit(X), time.process_time() - start
+    return ChangePointNetworkEstimator(random_state=0, **settings).fit(X), time.process_time() - start
 
 
 def measure(n_nodes, noise, seed):
@@ -49,6 +50,12 @@ def table(cases):
     return pd.DataFrame([row for case in cases for row in measure(*case)])
 
 
+def enumeration_error(lag, seed):
+    X = make_switching_network(3, lengths=(6, 6), noise=0.3, keep=0, lag=lag, random_state=seed).X.to_numpy()
+    model, _ = fit(X, lag=lag, max_regimes=2)
+    return largest_error(model, *exact_posterior(X, lag=lag, max_regimes=2)[:2])
+
+
 def public_data(folder):
     for name in ("dream4_10", "dream4_100"):
         model, seconds = fit(pd.read_csv(folder / f"{name}.csv", index_col=["series", "time"]))
@@ -65,6 +72,10 @@ def public_data(folder):
 
 def main():
     fit(make_switching_network(noise=0.1, random_state=0).X)  # compiles
+    for lag in (1, 0):
+        print(
+            f"lag {lag}: {max(enumeration_error(lag, seed) for seed in SEEDS):.3f} from the exact posterior"
+        )
     accuracy = table((50, noise, seed) for noise in (0.1, 0.5, 1.0) for seed in SEEDS)
     print(accuracy.drop(columns="nodes").groupby(["noise", "regime"]).mean().round(4).to_string())
     sizes = table((n_nodes, 0.5, seed) for n_nodes in (30, 50, 100, 150, 200) for seed in SEEDS[:3])

@@ -139,3 +139,12 @@ def exact_posterior(
                 edges[start:stop, node] += margin @ [np.isin(range(n_nodes), p[1][k]) for p in paths[node]]
     edges[:skipped] = np.nan
     return edges / total, changes / total, total
+
+
+def largest_error(model, edges, changes):
+    """The largest difference between a fitted model's probabilities and the exact ones."""
+    by_regime = [np.nanmean(rows, axis=0) for rows in np.split(edges, model.change_points_)]
+    return max(
+        np.abs(model.edge_probability_ - by_regime).max(),
+        np.abs(model.change_point_probability_ - changes).max(),
+    )

@@ -8,13 +8,7 @@ from scipy.special import multigammaln
 
 from skhocc import ChangePointNetworkEstimator
 from skhocc.datasets import make_switching_network
-from tests.changepoint.exact import SCALES, evidence, exact_posterior
-
-
-def assert_matches(model, edges, changes):
-    by_regime = [np.nanmean(rows, axis=0) for rows in np.split(edges, model.change_points_)]
-    np.testing.assert_allclose(model.edge_probability_, by_regime, atol=0.02)
-    np.testing.assert_allclose(model.change_point_probability_, changes, atol=0.02)
+from tests.changepoint.exact import SCALES, evidence, exact_posterior, largest_error
 
 
 def small_series(n_nodes, lengths, lag, seed):
@@ -37,7 +31,12 @@ def test_probabilities_match_enumeration(n_nodes, lengths, settings, lag):
     X = small_series(n_nodes, lengths, lag, seed=1)
     edges, changes, _ = exact_posterior(X, lag=lag, **settings)
     assert changes.sum() > 0.2
-    assert_matches(ChangePointNetworkEstimator(lag=lag, random_state=0, **settings).fit(X), edges, changes)
+    assert (
+        largest_error(
+            ChangePointNetworkEstimator(lag=lag, tol=0.012, random_state=0, **settings).fit(X), edges, changes
+        )
+        < 0.02
+    )
 
 
 @pytest.mark.parametrize("lag", [0, 1])
@@ -49,8 +48,8 @@ def test_a_missing_value_is_integrated_out(lag):
     for values[4, 0] in np.linspace(-4, 4, 21):
         results.append(exact_posterior(values, scaled=True, **settings))
     edges, changes, weights = zip(*results, strict=True)
-    model = ChangePointNetworkEstimator(random_state=0, **settings).fit(X)
-    assert_matches(model, np.average(edges, 0, weights), np.average(changes, 0, weights))
+    model = ChangePointNetworkEstimator(tol=0.012, random_state=0, **settings).fit(X)
+    assert largest_error(model, np.average(edges, 0, weights), np.average(changes, 0, weights)) < 0.02
 
 
 def log_bge(columns, scale):

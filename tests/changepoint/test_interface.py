@@ -13,10 +13,12 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import estimator_checks
 
-from skhocc import ChangePointNetworkEstimator
+from skhocc import ChangePointNetworkEstimator, IdentificationWarning
 from skhocc.datasets import make_switching_network
 
-pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+pytestmark = pytest.mark.filterwarnings(
+    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::skhocc.IdentificationWarning"
+)
 
 X = make_switching_network(6, noise=0.3, random_state=0).X
 
@@ -71,6 +73,11 @@ def test_any_small_problem_gives_probabilities(n_rows, n_nodes, lag, min_length,
 def test_chains_that_disagree_warn():
     with pytest.warns(ConvergenceWarning, match="Raise max_iter"):
         assert not quick(tol=1e-6).fit(X).converged_
+
+
+def test_a_series_too_short_for_a_change_says_so():
+    with pytest.warns(IdentificationWarning, match="no change point can be found"):
+        quick().fit(X[:6])
 
 
 def test_an_interrupt_ends_the_other_chains_and_leaves_the_fitted_model(monkeypatch):
