@@ -114,6 +114,7 @@ class _Field:
             return result
 
         state = self.centre[self.owners] + root * self.scale
+        state[np.abs(state) < 1e-12 * self.scale] = 0
         value = np.array([state, eigenvalues.real, eigenvalues.imag])
         lower, upper = Estimate(
             value, shifts(self.coef.influence), shifts(self.coef.doubts), self.coef.dof

@@ -15,6 +15,7 @@ LOOK_AHEAD = 3  # rungs, so lags up to eight times as long
 WEAKEST = 0.35  # of the correlators' strength at lag 1
 WEAK = 0.2  # the strength below which first-order errors are too small
 LONGEST = 4096
+SHORT_RECORD = 5000
 
 
 @dataclass(frozen=True)
@@ -120,8 +121,10 @@ class Ladder:
         influence = np.cumsum(memory.influence[:, bands], axis=1)
         each = Estimate(value, influence, influence[:0], degrees_of_freedom(memory.counts[:, 0] + 1e-9))
         weights = ratio(each.sampling_error, each.sampling_error**2)
+        # On a short record the test is weak, and a memory that it misses does more harm than a needless lag.
+        level = 0.05 if self.fit_rows < SHORT_RECORD else 0.002
         pooled = each.map(lambda sums: np.sum(sums * weights, axis=-1))
-        return bool(min(each.p_value().min() * len(self.support), pooled.p_value().min()) < 0.002)
+        return bool(min(each.p_value().min() * len(self.support), pooled.p_value().min()) < level)
 
     @property
     def fit_rows(self) -> int:
