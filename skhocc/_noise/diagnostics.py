@@ -11,6 +11,7 @@ from skhocc._solution.ladder import WEAK
 from skhocc._solution.solution import ratio
 
 COARSE = 0.3  # the share of Q carried by the drift at which a step is twice the relaxation time
+UNCERTAIN = 0.25
 
 
 def facts(model: NoiseModel, alpha: float) -> dict[str, str]:
@@ -55,6 +56,11 @@ def concerns(model: NoiseModel) -> list[str]:
     drift = plan.equation.residuals.drift
     if drift is not None and drift.fit.solution.used.sum(axis=1).max() >= drift.fit.solution.counts.sum():
         found.append("The drift has as many terms as there are rows, so its residuals say nothing of Q.")
+    elif plan.drift_error > UNCERTAIN:
+        found.append(
+            f"The drift is so uncertain that its error can amount to {plan.drift_error:.0%} of Q, which the "
+            "intervals leave out. Give a drift with fewer terms."
+        )
     if plan.is_auto and not plan.reach.is_enough:
         found.append(
             f"Q does not settle as the lag grows: beyond lag {plan.reach.lag} the residuals keep a memory as "

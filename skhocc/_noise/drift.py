@@ -20,7 +20,8 @@ from skhocc._warnings import IdentificationWarning
 from skhocc._wrappers import unwrapped
 from skhocc.basis._base import Basis, terms_of
 
-ORDERS = (3, 5, 7)
+FIRST_ORDER, LAST_ORDER = 3, 7
+STRONG = 0.5  # the correlators' strength at which a longer lag still costs little
 GAIN = 0.05  # the fall in a node's squared residuals that earns a higher order in any case
 PROBE_ROWS = 1 << 15
 
@@ -67,26 +68,45 @@ def _phase_drift(runs: Runs, basis: Any, X: Any, dt: float | None, axes: dict[st
 
 
 def _power_drift(runs: Runs, X: Any, dt: float | None, axes: dict[str, Any]) -> Any:
-    """Powers of the state, raised in order while that takes the memory out of the residuals."""
+    """Powers of the state: cubic, unless the residuals have a memory that calls for another order."""
 
     def fitted(order: int, **settings: Any) -> Any:
         return HOCCRegressor(affordable_powers(runs, order), dt=dt, **settings).fit(X, **axes)
 
-    best = fitted(ORDERS[0], lag=0)
-    if best._fitted.fit.plan.remembers:
-        best = fitted(ORDERS[0])
-    for order in ORDERS[1:]:
-        # What a drift misses changes slowly, so it still correlates residuals that are two steps apart.
-        memory = best._fitted.fit.plan.memory
-        suspect = memory.covariance[1] > 3 * np.linalg.norm(memory.influence[:, 1], axis=0)
-        if not suspect.any():
-            break
-        trial = fitted(order, lag=best.lag_, rule=best.rule_)
+    order, best = FIRST_ORDER, fitted(FIRST_ORDER, lag=0)
+    if not best._fitted.fit.plan.remembers:
+        return best
+    best = fitted(order)
+    while order < LAST_ORDER and (suspect := _has_slow_memory(best)).any():
+        memory, trial = best._fitted.fit.plan.memory, fitted(order + 2, lag=best.lag_, rule=best.rule_)
         gain = _unexplained(best, runs) - _unexplained(trial, runs)
         if not np.any(suspect & (gain > np.minimum(GAIN * memory.squares, memory.covariance[1] / 4))):
             break
-        best = fitted(order)
+        order, best = order + 2, fitted(order + 2)
+    # Under a lag, a needless term adds an error that every step of the window repeats.
+    while order > 1 and best.lag_ > 0 and not _needs_degree(best, order):
+        order, best = order - 1, fitted(order - 1)
+    # A drift at its own best lag still takes in some coloured noise, which matters more to Q than to it.
+    if best.lag_ >= 4 and runs.count(2 * best.lag_, 2) > runs.count(0, 1) / 2:
+        longer = fitted(order, lag=best.lag_ * 3 // 2)
+        return longer if np.median(longer._fitted.fit.strength) > STRONG else best
     return best
+
+
+def _has_slow_memory(drift: Any) -> np.ndarray:
+    """What a drift misses changes slowly, so it still correlates residuals that are two steps apart."""
+    memory = drift._fitted.fit.plan.memory
+    return memory.covariance[1] > 3 * np.linalg.norm(memory.influence[:, 1], axis=0)
+
+
+def _needs_degree(drift: Any, degree: int) -> bool:
+    """Whether the terms of this degree add more to any node's drift than their sampling error."""
+    solution = drift._fitted.fit.solution
+    design = solution.terms.design
+    is_top = np.append(design.terms.degrees, [0, 0])[design.index] >= degree
+    if not is_top.any():
+        return False
+    return bool(solution.field.map(lambda field: field * is_top).norm_p_value().min() * len(is_top) < 0.001)
 
 
 def _unexplained(drift: Any, runs: Runs) -> np.ndarray:

@@ -7,12 +7,14 @@ import numpy as np
 from skhocc._noise.coarseness import allowing_for_coarseness
 from skhocc._noise.equation import NoiseEquation, PrintedEquation
 from skhocc._noise.reach import Reach, choose_reach, pilot_blocks
+from skhocc._noise.residuals import Residuals
 from skhocc._noise.trials import Trials
 from skhocc._runs import Runs
 from skhocc._runs.checks import too_few_rows
 from skhocc._solution import Fit, Solution
 from skhocc._solution.fit import fit_all_rows
 from skhocc._solution.ladder import next_rung
+from skhocc._solution.solution import ratio
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class NoisePlan:
     support: np.ndarray
     reach: Reach
     coarseness: float  # the largest share of Q that the drift carries within a step
+    drift_error: float  # the share of Q that the drift's sampling error can amount to
     doubts: list[np.ndarray]
     is_auto: bool  # the data chose the lag
 
@@ -49,7 +52,7 @@ def plan_noise(
             lag or reach.lag + 1,
             equation.correlators,
         )
-        return NoisePlan(printed, support, reach, 0.0, [], lag is None)
+        return NoisePlan(printed, support, reach, 0.0, 0.0, [], lag is None)
 
     trials = Trials(runs, equation, support, pilot_blocks(runs, residuals.n_nodes))
     reach = choose_reach(runs, residuals, lag, trials if lag is None and support.shape[1] > 1 else None)
@@ -65,7 +68,15 @@ def plan_noise(
         blur = np.zeros(len(runs.names))
         blur[residuals.nodes] = reach.memory.measurement_noise()
         final = replace(final, terms=final.terms.corrected(blur if blur.any() else None))
-    return NoisePlan(final, support, reach, coarseness, doubts, lag is None)
+    return NoisePlan(final, support, reach, coarseness, _drift_error(residuals, reach), doubts, lag is None)
+
+
+def _drift_error(residuals: Residuals, reach: Reach) -> float:
+    """An error in the drift is the same in every step of the window, so the sum repeats it."""
+    if residuals.drift is None:
+        return 0.0
+    variance = np.sum(residuals.drift.fit.solution.field.sampling_error**2, axis=1)
+    return float(np.median(ratio(variance * (2 * reach.lag + reach.taper), np.abs(reach.total))))
 
 
 def sum_noise(runs: Runs, plan: NoisePlan) -> Fit:

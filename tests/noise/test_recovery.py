@@ -60,6 +60,11 @@ def test_colour_and_measurement_noise_at_once():
     assert "coloured" in repr(model.summary())
 
 
+def test_under_strong_measurement_noise_the_default_drift_has_no_needless_terms():
+    X = lorenz(measurement_noise=3.0, random_state=2).X
+    assert_allclose(NoiseStructureEstimator().fit(X).intercept_, 50, rtol=0.1)
+
+
 def test_correlated_state_dependent_noise_lies_within_its_stated_errors():
     def root(x):
         a, b = x.T
