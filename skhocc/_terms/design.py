@@ -1,6 +1,7 @@
 """Terms laid out for a set of equations: a block that all share, then each equation's own."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -41,9 +42,12 @@ class Design:
         self._check_size()
         own = [positions + [PADDING] * (self.n_own - len(positions)) for positions in own]
         self.index = np.array([shared + positions for positions in own], dtype=np.intp)
-        self.program = Program(
-            [self._product(each) for positions in (shared, *own) for each in positions], blur
-        )
+
+    @cached_property
+    def program(self) -> Program:
+        """Compiled on first use: a large phase network is fitted without it."""
+        places = [*self.index[0, : self.n_shared].tolist(), *self.index[:, self.n_shared :].ravel().tolist()]
+        return Program([self._product(each) for each in places], self.blur)
 
     def corrected(self, blur: np.ndarray | None) -> "Design":
         """The same layout, with terms that measurement noise of variance `blur` leaves unbiased."""
