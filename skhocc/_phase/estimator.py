@@ -61,7 +61,7 @@ class PhaseNetworkEstimator(DriftEstimator):
     Attributes
     ----------
     frequencies_, frequencies_stderr_ : ndarray of shape (n_nodes,)
-        The natural frequencies, in radians per unit of time.
+        The natural frequencies, in radians per unit of time; NaN for an oscillator that is locked.
     coupling_ : {"difference", "pairwise"}
         "pairwise" if any pair has general functions.
     pairwise_, locked_ : ndarray of bool of shape (n_nodes, n_nodes)
@@ -140,8 +140,12 @@ class PhaseNetworkEstimator(DriftEstimator):
 
         self.coupling_ = "pairwise" if layout.pairwise.any() else "difference"
         self.pairwise_, self.locked_ = layout.pairwise.copy(), locked.copy()
-        self.frequencies_ = finished.solution.coef.value[:, 0].copy()
-        self.frequencies_stderr_ = stderr_by_place(finished.solution)[:, 0]
+        self.frequencies_stderr_ = np.where(
+            locked.any(axis=1), np.inf, stderr_by_place(finished.solution)[:, 0]
+        )
+        self.frequencies_ = np.where(
+            np.isinf(self.frequencies_stderr_), np.nan, finished.solution.coef.value[:, 0]
+        )
         return self
 
     def coupling_function(
@@ -175,9 +179,7 @@ class PhaseNetworkEstimator(DriftEstimator):
         if driver == driven:
             raise ValueError(f"The source and the target are both {source!r}. Use own_function for that.")
         if self._model.locked[driven, driver]:
-            warn(
-                f"{source!r} and {target!r} are locked, so the data does not determine their coupling function."
-            )
+            warn(f"{source!r} and {target!r} are locked, so their coupling function is not determined.")
         return self._model.coupling_table(driver, driven, source_phase, target_phase, alpha)
 
     def own_function(self, node: str | int, phase: Any = None, *, alpha: float = 0.05) -> pd.DataFrame:

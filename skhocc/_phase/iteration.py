@@ -16,7 +16,8 @@ from skhocc._solution.fit import fit_imbalances
 
 THINNED_ROWS = 1 << 13
 ROWS_PER_TERM = 8
-TOLERANCE = 1e-5  # of the last step, relative to the coefficients
+TOLERANCE = 1e-3  # of the last step, relative to the harmonics; about a tenth of that step remains
+ROUNDING = 1e-7  # of the frequency
 MOST_PASSES = 25
 WORST_CONDITION = 1e4  # that single precision can bear
 
@@ -69,12 +70,16 @@ class Iterate:
 def iterate(runs: Runs, equation: DriftEquation, blocks: Blocks) -> Iterate:
     """Anderson's method, for each equation: the next guess mixes the earlier ones to leave the least step."""
     coef = np.zeros(equation.terms.design.index.shape)
+    coef[:, 0] = np.sum(runs.values[runs.stops - 1] - runs.values[runs.starts], axis=0) / (
+        runs.count(0, 1) * runs.dt
+    )
     matrices = _thinned_inverses(runs, ResidualEquation.of(equation, coef))
     guesses, steps = [], []
     for _ in range(MOST_PASSES):
         imbalances = residual_sums(runs, ResidualEquation.of(equation, coef), blocks)
         step = matrices.solve(imbalances.sum(axis=0))
-        if np.all(np.linalg.norm(step, axis=1) <= TOLERANCE * np.linalg.norm(coef, axis=1)):
+        allowed = TOLERANCE * np.linalg.norm(coef[:, 1:], axis=1) + ROUNDING * np.abs(coef[:, 0])
+        if np.all(np.linalg.norm(step, axis=1) <= allowed):
             return Iterate(
                 coef + step, matrices, imbalances, blocks.counts(runs, equation.before, equation.after)
             )
@@ -117,7 +122,7 @@ def _thinned_inverses(runs: Runs, equation: ResidualEquation) -> Inverses:
     inverses = np.empty((n_nodes, size, size), np.float32)
     for target, sources in enumerate(sources_by_place(n_nodes)):
         terms = sum(_terms(waves, target, weight) for waves, weight in zip(later, weights, strict=True))
-        matrix = _terms(earlier, target, np.float32(1)).T @ terms
+        matrix = _terms(earlier, target, np.ones(1, np.float32)).T @ terms
         inverses[target] = _inverse(matrix, sources, order)
     return Inverses.of(inverses)
 

@@ -44,3 +44,10 @@ class Layout:
         places = [np.arange(stop - size, stop) for stop, size in zip(stops, sizes, strict=True)]
         places[target] = 1 + np.arange(2 * self.order)
         return places
+
+    def strengths(self, coef: np.ndarray) -> np.ndarray:
+        """Each function's rms over evenly spread phases, `[target, source]`, from coefficients by place."""
+        sizes = [
+            [np.linalg.norm(row[places]) for places in self.places(target)] for target, row in enumerate(coef)
+        ]
+        return np.array(sizes) / np.sqrt(2)

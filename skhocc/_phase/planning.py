@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from skhocc._moments import Blocks, DriftEquation, residual_memory, whiten
+from skhocc._moments import Blocks, DriftEquation, whiten
 from skhocc._moments.blocks import MOST_BLOCKS
 from skhocc._phase.layout import Layout
 from skhocc._runs import Runs
@@ -20,7 +20,6 @@ from skhocc._solution.fit import all_blocks
 from skhocc._solution.ladder import Ladder, LagChoice
 
 SMOOTH = 0.3  # the correlation of successive residuals
-FADED = 0.1
 STRONG = 0.6  # the correlators' strength that a longer lag must keep
 ROWS_PER_LAG = 100  # on a shorter record the echo is lost in the noise, and power matters more
 FEWEST_BLOCKS = 12
@@ -32,17 +31,18 @@ def plan_phases(runs: Runs, layout: Layout, lag: int | None, targets: list[int])
     """Lay out the equations of `targets`, and choose the rule and any lag that is left to choose."""
     design = layout.design(runs.names, targets)
     equation = DriftEquation(whiten(design, runs, 0, 1), np.array(targets), runs.dt)
-    # Phases change slowly, so a piece of the pilot is nearly one state, and the pieces must outnumber the terms.
+    # Phases change slowly, so a pilot's piece is nearly one state, and the pieces must outnumber the terms.
     pieces = min(PIECES_PER_TERM * layout.n_places, runs.count(0, 1) // SHORTEST_PIECE)
     blocks = Blocks.of_length(runs, runs.count(0, 1) // pieces) if pieces > MOST_BLOCKS else None
     plan = plan_drift(runs, equation, design.support(), lag, None, blocks)
-    return _past_smoothing(runs, plan) if lag is None and _is_smooth(plan) else plan
+    is_open = plan.rivals or (is_smooth(plan) and plan.equation.lag <= 1)
+    return _past_smoothing(runs, plan) if lag is None and is_open and not is_white(plan) else plan
 
 
 def is_white(plan: Plan) -> bool:
     """Whether the residuals have no memory, or too little to matter to error bars."""
     is_faint = np.all(np.abs(plan.memory.covariance).sum(axis=0) <= SMOOTH * plan.memory.squares)
-    return plan.equation.lag == 0 and not _is_smooth(plan) and bool(is_faint or not plan.remembers)
+    return plan.equation.lag == 0 and not is_smooth(plan) and bool(is_faint or not plan.remembers)
 
 
 def phase_blocks(runs: Runs, plan: Plan) -> Blocks:
@@ -61,27 +61,25 @@ def count_cycles(runs: Runs) -> float:
     return float(np.quantile(advance, 0.5, method="lower")) / math.tau
 
 
-def _is_smooth(plan: Plan) -> bool:
+def smoothing_span(runs: Runs) -> int:
+    """The rows in two cycles: one phase may have seen a cycle ahead, and the other's step a cycle back."""
+    return round(2 * runs.count(0, 1) / max(count_cycles(runs), 1))
+
+
+def is_smooth(plan: Plan) -> bool:
+    """Whether some oscillator's successive residuals are much alike."""
     return bool(plan.memory.correlation[0].max() > SMOOTH)
 
 
 def _past_smoothing(runs: Runs, plan: Plan) -> Plan:
-    """The plan at the lag where the residuals' memory has faded, or as near to it as the record allows."""
+    """The plan at a lag of two cycles, or as near to it as the record's length and its noise allow."""
     n_rows, equation = runs.count(0, 1), replace(plan.equation, lag=0, smoothing=1)
-    longest = min(n_rows // ROWS_PER_LAG, int(2 * n_rows / max(count_cycles(runs), 1)))
-    if longest < 2 * max(plan.equation.lag, 1):
-        return plan
-    blocks = phase_blocks(runs, plan)
-    pilot = blocks.thinned(
-        max(QUICK_ROWS, 20 * equation.terms.design.index.shape[1], 2 * longest * len(blocks))
-    )
+    span, blocks = smoothing_span(runs), phase_blocks(runs, plan)
+    pilot = blocks.thinned(max(4 * QUICK_ROWS, 20 * plan.support.shape[1]))
     ladder = Ladder(runs, equation, plan.support, pilot, pilot, pilot.n_rows / blocks.n_rows)
-    if not (ladder.has_rows(0) and ladder.strength(0)):
-        return plan
-    memory = residual_memory(runs, equation, pilot, ladder.fit(0).solution.coef.value, longest)
-    has_faded = np.logical_or.accumulate(memory.correlation < FADED).all(axis=1)
-    lags = memory.edges[1 : 1 + np.argmax(np.append(has_faded, True))]
-    for lag in lags[(lags > plan.equation.lag) & (lags <= longest)][::-1].tolist():
-        if ladder.has_rows(lag) and ladder.strength(lag) > STRONG:
-            return plan_at(ladder, LagChoice(lag, True, ladder.memory(lag), []), None)
+    lag = min(n_rows // ROWS_PER_LAG, span)
+    while lag > max(plan.equation.lag, span / 20):
+        if ladder.has_rows(lag) and ladder.strength(lag) > STRONG and ladder.strength(lag // 2):
+            return plan_at(ladder, LagChoice(lag, True, ladder.memory(lag), [lag // 2]), None)
+        lag //= 2
     return plan

@@ -7,7 +7,7 @@ harmonics are its coupling to one more source, whose phase is always zero.
 
 import math
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from skhocc._terms import Design, Terms
 
 def waves_of(phases: np.ndarray, order: int, dtype: type = np.complex64) -> np.ndarray:
     """`exp(ik theta)`, from `(n_nodes, ...)` to `(order, n_nodes + 1, ...)`; the last phase is zero."""
-    waves = np.empty((order, len(phases) + 1, *phases.shape[1:]), dtype)
+    waves: np.ndarray = np.empty((order, len(phases) + 1, *phases.shape[1:]), dtype)
     angles = (phases - math.tau * np.rint(phases / math.tau)).astype(waves.real.dtype, copy=False)
     waves[0, :-1].real, waves[0, :-1].imag, waves[0, -1] = np.cos(angles), np.sin(angles), 1
     for harmonic in range(1, order):
@@ -28,6 +28,7 @@ def waves_of(phases: np.ndarray, order: int, dtype: type = np.complex64) -> np.n
     return waves
 
 
+@cache
 def sources_by_place(n_nodes: int) -> np.ndarray:
     """For each target, the rows of the waves in the order of its places: the zero phase, then the others."""
     others = np.arange(n_nodes - 1) + (np.arange(n_nodes - 1) >= np.arange(n_nodes)[:, None])
@@ -64,6 +65,8 @@ class Coupling:
 
     def __call__(self, waves: np.ndarray) -> np.ndarray:
         """The drift, `(n_nodes, ...)`."""
+        if not self.coef[:, 1:].any():  # an iteration's first guess
+            return np.multiply.outer(self.coef[:, 0], waves[0, -1].real)
         flat = waves[: self.order].reshape(self.order, waves.shape[1], -1)
         pulls = self._matrices.astype(waves.dtype) @ flat
         # The real part of pull times conjugate wave, on real and imaginary parts that lie side by side.
@@ -78,6 +81,7 @@ class DifferenceFunction(FittedFunction):
         coupling, result = Coupling(self.solution.coef.value), np.empty(states.shape)
         for rows in row_slices(states, 1 << 15):
             result[rows] = coupling(waves_of(states[rows].T.astype(float), coupling.order, complex)).T
+        result[np.isnan(states).any(axis=1)] = np.nan
         return result
 
 

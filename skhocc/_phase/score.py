@@ -33,7 +33,7 @@ def _harmonics(runs: Runs, order: int) -> Terms:
     """Own and difference harmonics up to `order`, and functions of both phases where the rows allow."""
     n_nodes, n_rows = len(runs.names), runs.count(0, 1)
     order = int(np.clip(n_rows // (12 * n_nodes), 1, order))
-    affordable = min(n_rows // ROWS_PER_FUNCTION, 2 * MOST_CROSS_TERMS)
+    affordable = min(n_rows // ROWS_PER_FUNCTION, MOST_CROSS_TERMS)
     general = max(
         each for each in range(order + 1) if 2 * (n_nodes - 1) * len(harmonics(each, True)) <= affordable
     )

@@ -18,7 +18,7 @@ FEWEST_ROWS = 1 << 14
 
 
 def needs_pairwise(runs: Runs, equation: DriftEquation, coef: np.ndarray, blocks: Blocks) -> np.ndarray:
-    """A symmetric mask of the pairs in which the residuals of the difference fit `coef` follow an `m:n` angle.
+    """A symmetric mask of the pairs where the residuals of the difference fit follow an `m:n` angle.
 
     Each block gives a complex sum of residual times wave. Chance points those every way; a coupling
     lines them up.

@@ -11,7 +11,7 @@ import numpy as np
 
 from skhocc._moments import Blocks, DriftEquation, Moments, Whitening, sum_moments
 from skhocc._phase.layout import Layout
-from skhocc._phase.planning import count_cycles, is_white, phase_blocks
+from skhocc._phase.planning import count_cycles, is_smooth, is_white, phase_blocks, smoothing_span
 from skhocc._runs import Runs
 from skhocc._solution import DriftFit, Estimate
 from skhocc._solution.solution import degrees_of_freedom
@@ -20,6 +20,8 @@ ROWS_PER_TERM = 100
 CYCLES_PER_TERM = 50
 MOST_CELLS = 1 << 25
 MOST_PRODUCTS = 1e12
+ECHOING = 0.001  # the p-value of a link strong enough to have an echo
+LOUDEST_ECHO = 0.3
 JOINT_WEIGHT = 0.25
 BLOCKS_PER_TERM = 4  # for a joint test to be worth its weight
 RIDGE = 1e-10  # keeps terms that locked pairs make collinear from stopping the other links' tests
@@ -30,9 +32,21 @@ def link_p_values(runs: Runs, fit: DriftFit, layout: Layout) -> np.ndarray:
     plan, n_rows, size = fit.plan, fit.full.counts.sum(), layout.n_places
     blocks = phase_blocks(runs, plan)
     is_long = n_rows > ROWS_PER_TERM * size if is_white(plan) else count_cycles(runs) > CYCLES_PER_TERM * size
-    if is_long or len(blocks) * size**2 > MOST_CELLS or n_rows * layout.n_nodes * size**2 > MOST_PRODUCTS:
+    if len(blocks) * size**2 > MOST_CELLS or n_rows * layout.n_nodes * size**2 > MOST_PRODUCTS:
         return wald_p_values(fit.full.coef, layout)
-    return score_p_values(runs, plan.equation, layout, blocks)
+    if is_long:
+        p_value = wald_p_values(fit.full.coef, layout)
+    else:
+        p_value = score_p_values(runs, plan.equation, layout, blocks, ~np.eye(layout.n_nodes, dtype=bool))
+    span = smoothing_span(runs)
+    if not is_smooth(plan) or plan.equation.lag >= span or runs.count(span, 2) < n_rows / 2:
+        return p_value
+    # What may be the echo of a stronger link the other way must also show from beyond the smoothing.
+    strength = layout.strengths(fit.full.coef.value)
+    may_be_echo = (p_value.T < ECHOING) & (strength < LOUDEST_ECHO * strength.T)
+    return np.fmax(
+        p_value, score_p_values(runs, replace(plan.equation, lag=span), layout, blocks, may_be_echo)
+    )
 
 
 def wald_p_values(coef: Estimate, layout: Layout) -> np.ndarray:
@@ -48,28 +62,30 @@ def wald_p_values(coef: Estimate, layout: Layout) -> np.ndarray:
     return p_value
 
 
-def score_p_values(runs: Runs, equation: DriftEquation, layout: Layout, blocks: Blocks) -> np.ndarray:
+def score_p_values(
+    runs: Runs, equation: DriftEquation, layout: Layout, blocks: Blocks, tested: np.ndarray
+) -> np.ndarray:
     """The larger p-value of two score tests, with and without the other oscillators, `[target, source]`.
 
     The first rules out indirect links. The second guards against a model too rich for the record.
     """
     p_value = np.full(layout.pairwise.shape, np.nan)
     counts = blocks.counts(runs, equation.before, equation.after)
-    for target in range(layout.n_nodes):
+    for target in np.flatnonzero(tested.any(axis=1)).tolist():
         terms = Whitening.unchanged(layout.design(runs.names, [target]))
         moments = sum_moments(
             runs, replace(equation, terms=terms, nodes=np.array([target])), blocks, apart=True
         )
         places = layout.places(target)
-        models = _Model(moments, np.arange(moments.vector.shape[-1]))
-        for source in np.delete(np.arange(layout.n_nodes), target):
+        whole = _Model(moments, np.arange(moments.vector.shape[-1]))
+        for source in np.flatnonzero(tested[target]).tolist():
             pair = _Model(moments, np.concatenate([[0], places[target], places[source]]))
             p_value[target, source] = np.max(
                 [
                     link_p_value(
                         _summed(model.scores(places[source]), counts), layout.harmonics(target, source)
                     )
-                    for model in (models, pair)
+                    for model in (whole, pair)
                 ]
             )
     return p_value

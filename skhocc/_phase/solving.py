@@ -6,17 +6,16 @@ from skhocc._phase.many import solve_many
 from skhocc._phase.planning import phase_blocks, plan_phases
 from skhocc._runs import Runs
 from skhocc._solution import Fit, Plan, fit_equation
+from skhocc._terms.design import MOST_MOMENT_BYTES
 
-MANY_NODES = 16
+FEWEST_NODES = 8
+FEWEST_PRODUCTS = 4e9  # in a direct sum; below it, that takes about a second
 MOST_DIRECT_BYTES = 6e8  # of one copy of the matrices; a direct fit holds several
 
 
 def solve_phases(runs: Runs, layout: Layout, lag: int | None) -> tuple[Plan, Fit]:
-    if (
-        layout.n_nodes >= MANY_NODES
-        and not layout.pairwise.any()
-        and runs.count(lag or 0, 2) > 4 * layout.n_places
-    ):
+    """Raises if the model is too large for either way."""
+    if _is_worth_iterating(layout, runs.count(lag or 0, 2)):
         try:
             return solve_many(runs, layout, lag)
         except NotConvergedError:
@@ -24,9 +23,9 @@ def solve_phases(runs: Runs, layout: Layout, lag: int | None) -> tuple[Plan, Fit
     if not fits_directly(layout):
         raise ValueError(
             f"The model is too large: {layout.n_nodes} oscillators with up to {layout.n_places:,} terms each "
-            f"have {layout.matrix_bytes / 1e9:,.1f} GB of moments, and the limit is {MOST_DIRECT_BYTES / 1e9:g} "
-            "GB. Only difference coupling goes further, on a long record of oscillators that are not locked. "
-            "Lower the order, or fit fewer columns."
+            f"have {layout.matrix_bytes / 1e9:,.1f} GB of moments, and the limit is "
+            f"{MOST_DIRECT_BYTES / 1e9:g} GB, or {MOST_MOMENT_BYTES / 1e9:g} GB for difference coupling on a "
+            "long record of oscillators that are not locked. Lower the order, or fit fewer columns."
         )
     nodes = list(range(layout.n_nodes))
     plan = plan_phases(runs, layout, lag, nodes).corrected(nodes, len(nodes))
@@ -39,3 +38,9 @@ def sum_phases(runs: Runs, plan: Plan) -> Fit:
 
 def fits_directly(layout: Layout) -> bool:
     return layout.matrix_bytes <= MOST_DIRECT_BYTES
+
+
+def _is_worth_iterating(layout: Layout, n_rows: int) -> bool:
+    is_large = layout.n_nodes >= FEWEST_NODES and n_rows * layout.matrix_bytes / 8 > FEWEST_PRODUCTS
+    is_held = layout.matrix_bytes <= MOST_MOMENT_BYTES
+    return is_large and is_held and not layout.pairwise.any() and n_rows > 4 * layout.n_places

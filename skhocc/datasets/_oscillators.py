@@ -44,8 +44,8 @@ def make_oscillators(
     strength : float, default=1
         A factor on the coefficients of all harmonics.
     noise : {"multiplicative", "additive"}, default="multiplicative"
-        Eq. 33, ``Q = (a + b1 (sin x + cos x) + b2 (sin 2x + cos 2x))^2`` with ``a``, ``b1`` and ``b2`` uniform
-        in (0, 1); or ``Q = I``.
+        Eq. 33, ``Q = (a + b1 (sin x + cos x) + b2 (sin 2x + cos 2x))^2`` with ``a``, ``b1`` and ``b2``
+        uniform in (0, 1); or ``Q = I``.
     measurement_noise, noise_memory, random_state
         As in :func:`make_lorenz`.
 
@@ -65,7 +65,8 @@ def make_oscillators(
     check_scalar(strength, "strength", Real, min_val=0, max_val=100)
     is_additive = one_of(noise, "noise", ("multiplicative", "additive")) == "additive"
     rng = generator(random_state)
-    frequencies, drift = rng.uniform(1, 2, n_nodes), []
+    frequencies = rng.uniform(1, 2, n_nodes)
+    drift: list[dict[Product, float]] = []
     for node, frequency in enumerate(frequencies):
         sources = np.setdiff1d(np.flatnonzero(rng.random(n_nodes) < density), node).tolist()
         terms = [
@@ -77,7 +78,7 @@ def make_oscillators(
         drift.append(
             {(): frequency} | dict(zip(terms, strength * rng.uniform(-1, 1, len(terms)), strict=True))
         )
-    intensity = [{(): 1.0} if is_additive else _squared(node, *rng.random(3)) for node in range(n_nodes)]
+    intensity = [_squared(node, *([1, 0, 0] if is_additive else rng.random(3))) for node in range(n_nodes)]
     system = record(
         Field(drift),
         Field(intensity),
@@ -104,4 +105,4 @@ def _squared(node: int, a: float, b1: float, b2: float) -> dict[Product, float]:
     for harmonic, weight in enumerate(series, start=1):
         terms[Factor("sin", node, harmonic),] = -2 * weight.imag
         terms[Factor("cos", node, harmonic),] = 2 * weight.real
-    return terms
+    return {term: weight for term, weight in terms.items() if weight}

@@ -6,9 +6,10 @@ import numpy as np
 
 PROMINENCE_WINDOW = 20_001  # samples; without a limit, the search takes quadratic time
 THRESHOLDS = np.geomspace(1, 1e-3, 60)
-FEWEST_PEAKS = 3
+FEWEST_PEAKS = 4
+CHANCE = 0.35  # the peaks of noise are at least this irregular
 NEIGHBOURS = 21
-# The bounds on how far a cycle's length may be from those nearby; a missed or false event gives a factor of 2.
+# Bounds on how far a cycle's length may be from those nearby; a missed or false event gives a factor of 2.
 ODD_CYCLE = np.log([1.3, 1.75])
 
 
@@ -47,14 +48,16 @@ def find_markers(signal: np.ndarray) -> np.ndarray:
         return peaks.astype(float)
     prominence = shapes["prominences"]
     peaks = min((peaks[prominence >= level] for level in THRESHOLDS * prominence.max()), key=_irregularity)
+    if _irregularity(peaks, margin=0) > CHANCE:
+        return np.empty(0)
     rise, fall = signal[peaks] - signal[peaks - 1], signal[peaks] - signal[peaks + 1]
     # The top of the parabola through three samples.
     return peaks + np.divide(rise - fall, 2 * (rise + fall), out=np.zeros(len(peaks)), where=rise + fall > 0)
 
 
-def _irregularity(peaks: np.ndarray) -> float:
+def _irregularity(peaks: np.ndarray, margin: float = 1) -> float:
     """The mean change from one interval to the next, plus a margin for a few being regular by chance."""
     if len(peaks) < FEWEST_PEAKS:
         return np.inf
     changes = np.abs(np.diff(np.log(np.diff(peaks))))
-    return float(changes.mean() + 1 / np.sqrt(len(changes)))
+    return float(changes.mean() + margin / np.sqrt(len(changes)))

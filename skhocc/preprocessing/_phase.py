@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._parameters import one_of
-from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
+from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
 from skhocc._warnings import warn
 from skhocc.preprocessing._analytic import Band, analytic_signal, backward_share, hilbert_phase, uniform_phase
 from skhocc.preprocessing._markers import is_spiky, marker_phase
@@ -81,7 +81,7 @@ class PhaseExtractor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             Each row's time and trajectory, for arrays.
         """
         one_of(self.correct, "correct", (False, True))
-        runs = read_runs(X, dt=self.dt, time=time, trajectory=trajectory)
+        runs = self._read(read_table(X), time, trajectory)
         check_nodes(runs, range(len(runs.names)))
         given, bands = _by_column(self.method, "auto", runs.names, "method"), self._bands(runs, runs.names)
         methods = [one_of(method, "method", METHODS) for method in given]
@@ -89,23 +89,36 @@ class PhaseExtractor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
             if method == "auto":
                 methods[column] = "peaks" if band is None and _needs_markers(runs, column) else "hilbert"
         runs.table.register(self)
-        self.methods_, self._names = np.array(methods, dtype=object), runs.names
+        self.methods_, self._names, self._labels = (
+            np.array(methods, dtype=object),
+            runs.names,
+            runs.table.labels,
+        )
         return self
 
     def transform(self, X: Any, *, time: Any = None, trajectory: Any = None) -> Any:
         """The phases, in the shape and container of `X`. The arguments are as in :meth:`fit`."""
         check_is_fitted(self)
-        runs = read_runs(read_table(X, fitted=self), dt=self.dt, time=time, trajectory=trajectory)
+        runs = self._read(read_table(X, fitted=self), time, trajectory)
         phases = np.full(runs.values.shape, np.nan, order="F")
         for column, band in enumerate(self._bands(runs, self._names)):
             recipe = _Recipe(self.methods_[column], band, self.correct)
             if doubt := recipe.fill(phases[:, column], runs, column):
                 warn(f"Column {runs.names[column]!r} {doubt}")
-        return runs.like(phases, runs.table.labels)
+        return runs.like(phases, self._names if self._labels is None else self._labels)
 
     def fit_transform(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Any:
         """Fit, and return the phases. The arguments are as in :meth:`fit`."""
         return self.fit(X, time=time, trajectory=trajectory).transform(X, time=time, trajectory=trajectory)
+
+    def _read(self, table: Table, time: Any, trajectory: Any) -> Runs:
+        # scikit-learn lets a transformer's rows have labels. An estimator further on still refuses them.
+        if time is None and any(
+            index is not None and index.inferred_type == "string" for index in table.indexes
+        ):
+            warn("The index holds text, so the rows are taken as even and without gaps. Parse it as time.")
+            time = np.arange(len(table.values))
+        return read_runs(table, dt=self.dt, time=time, trajectory=trajectory)
 
     def _bands(self, runs: Runs, names: list[str]) -> list[Band | None]:
         bands = _by_column(self.band, None, names, "band")
@@ -145,7 +158,7 @@ class _Recipe:
             known = np.flatnonzero(~np.isnan(phases[start:stop]))
             inner += np.ptp(known) if len(known) else 0
         if inner == 0:
-            return "has no phase, only NaN: no run holds enough cycles. It takes about five."
+            return "has no phase, only NaN: no run holds five clear cycles. If it is noisy, give it a band."
         if np.count_nonzero(~np.isnan(phases)) < (1 - MOST_LOST) * inner:
             return "has peaks too irregular to mark its cycles. Give it a band, or use method='hilbert'."
         if backward > MOST_BACKWARD * len(phases):

@@ -1,0 +1,85 @@
+"""The shared products and the iteration, against the direct sums."""
+
+import pickle
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+from skhocc import IdentificationWarning, PhaseNetworkEstimator
+from skhocc._phase import solving
+from skhocc._phase.layout import Layout
+from skhocc._phase.products import Coupling, waves_of
+from skhocc.datasets import make_oscillators
+from tests.phase.systems import driven, sine
+
+
+def small_network(**options):
+    return make_oscillators(
+        4, 30_000, dt=0.01, density=0.4, strength=0.5, noise="additive", random_state=3, **options
+    )
+
+
+@pytest.fixture
+def iterated(monkeypatch):
+    """Fits a small network as if it were large."""
+
+    def fit(X, **options):
+        with monkeypatch.context() as patch:
+            patch.setattr(solving, "_is_worth_iterating", lambda *_: True)
+            return PhaseNetworkEstimator(**options).fit(X)
+
+    return fit
+
+
+@given(n_nodes=st.integers(1, 5), order=st.integers(1, 4), seed=st.integers(0, 99))
+def test_the_shared_products_give_the_sum_of_the_terms(n_nodes, order, seed):
+    design = Layout(order, np.zeros((n_nodes, n_nodes), bool)).design(list("abcde")[:n_nodes])
+    rng = np.random.default_rng(seed)
+    coef, phases = rng.standard_normal(design.index.shape), rng.uniform(-50, 50, (n_nodes, 9))
+    expected = design.combine(coef, design.program(phases))
+    assert_allclose(Coupling(coef)(waves_of(phases, order, complex)), expected, atol=1e-11)
+
+
+@pytest.mark.parametrize("case", ["plain", "gaps and uneven steps", "measurement noise", "sparse"])
+def test_the_iteration_reaches_the_direct_solution(iterated, case):
+    X, options = small_network().X, {"sparse": case == "sparse"}
+    if case == "gaps and uneven steps":
+        X = X[np.random.default_rng(0).random(len(X)) < 0.7].copy()
+        X.iloc[::1000] = np.nan
+    if case == "measurement noise":
+        X, options = small_network(measurement_noise=0.1).X, {"lag": 1}
+    fast, direct = (
+        iterated(X, **options).coefficients(),
+        PhaseNetworkEstimator(**options).fit(X).coefficients(),
+    )
+    assert fast.index.equals(direct.index)
+    # The two estimate the measurement noise on different rows, and refit a selection on different matrices.
+    tolerance = {"measurement noise": 0.1, "sparse": 0.3}.get(case, 1e-3)
+    assert np.all(np.abs(fast["estimate"] - direct["estimate"]) < tolerance * direct["stderr"])
+    assert_allclose(fast["stderr"], direct["stderr"], rtol=0.15)
+
+
+def test_the_iteration_chooses_a_lag_under_measurement_noise(iterated):
+    model = iterated(small_network(measurement_noise=0.1).X)
+    assert model.lag_ >= 1
+    assert_allclose(model.measurement_noise_, 0.01, rtol=0.15)
+
+
+def test_collinear_terms_fall_back_on_the_direct_sums(iterated):
+    X = driven((1, 1.02, 1.7), 5000, sine(3.0), noise=0.1)
+    with pytest.warns(IdentificationWarning, match="locked"):
+        fast, direct = iterated(X), PhaseNetworkEstimator().fit(X)
+    assert_array_equal(fast.predict(X), direct.predict(X))
+
+
+def test_a_sparse_network_of_twenty_is_found():
+    system = make_oscillators(
+        20, 40_000, dt=0.01, density=0.25, strength=0.5, noise="additive", random_state=0
+    )
+    model = PhaseNetworkEstimator().fit(system.X)
+    found = pickle.loads(pickle.dumps(model)).adjacency_
+    assert found[system.links].mean() >= 0.97
+    assert np.mean(~system.links[found]) <= 0.08
