@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from skhocc._drift.model import DriftModel
 from skhocc._edges import discoveries, edge_table
@@ -49,7 +50,7 @@ def find_links(model: DriftModel) -> Links:
 
 def link_places(
     design: Design, used: np.ndarray, owners: list[int]
-) -> Iterator[tuple[int, list[int], np.ndarray]]:
+) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """A target, sources that enter it through equally many terms, and those places, a row for each source."""
     reads = design.terms.reads
     if reads is None:
@@ -57,25 +58,30 @@ def link_places(
             "edges() needs to know which nodes each term depends on, and a transformer from outside skhocc "
             "does not tell. Use the bases in skhocc.basis; FunctionBasis takes your own functions."
         )
+    # Two last, empty rows serve the intercept and any padding.
+    columns, ends = [column for each in reads for column in each], np.cumsum([0, *map(len, reads), 0, 0])
+    incidence = sparse.csr_array(
+        (np.ones(len(columns), bool), columns, ends), (len(reads) + 2, len(design.terms.columns))
+    )
     for target, owner in enumerate(owners):
-        by_source: dict[int, list[int]] = {}
-        places = np.flatnonzero(used[target] & (design.index[target] >= 0))
-        for place, term in zip(places.tolist(), design.index[target, places].tolist(), strict=True):
-            for source in reads[term]:
-                by_source.setdefault(source, []).append(place)
-        by_source.pop(owner, None)
-        for size in {len(each) for each in by_source.values()}:
-            sources = [source for source, each in by_source.items() if len(each) == size]
-            yield target, sources, np.array([by_source[source] for source in sources])
+        places = np.flatnonzero(used[target])
+        by_source = incidence[design.index[target, places]].tocsc()
+        sizes = np.diff(by_source.indptr)
+        sizes[owner] = 0
+        for size in np.unique(sizes[sizes > 0]):
+            sources = np.flatnonzero(sizes == size)
+            yield (
+                target,
+                sources,
+                places[by_source.indices[by_source.indptr[sources, None] + np.arange(size)]],
+            )
 
 
 def _spread(solution: Solution, target: int, places: np.ndarray) -> np.ndarray:
     # The factor's first row holds each term's mean, if there is an intercept.
     factor = solution.terms.factor
     matrix = factor.shared if places.max() < len(factor.shared) else factor.of_equation(target)
-    parts = np.einsum(
-        "rsk,sk->rs",
-        matrix[int(solution.terms.design.intercept) :, places],
-        solution.coef.value[target, places],
-    )
-    return np.linalg.norm(parts, axis=0)
+    rows, coef = matrix[int(solution.terms.design.intercept) :], solution.coef.value[target, places]
+    if places.shape[1] == 1:
+        return np.abs(coef[:, 0]) * np.sqrt(np.einsum("rp,rp->p", rows, rows))[places[:, 0]]
+    return np.linalg.norm(np.einsum("rsk,sk->rs", rows[:, places], coef), axis=0)

@@ -88,7 +88,7 @@ def plan_drift(
         )
     blocks, design = blocks or all_blocks(runs, equation, INFLUENCE_CELLS // 8), equation.terms.design
     n_equations, n_places = design.index.shape
-    quick = max(QUICK_ROWS, 20 * n_places)
+    quick = max(QUICK_ROWS, 12 * n_places)
     thorough = max(
         quick, min(THOROUGH_ROWS, int(THOROUGH_PRODUCTS / (n_equations * n_places * (3 + design.n_own))))
     )
@@ -206,6 +206,6 @@ def plan_at(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | Non
         rungs,
         rule_error,
         rule_doubts,
-        [ladder.fit(lag).solution.coef.value - chosen.coef.value for lag in choice.rivals],
+        [ladder.deviation(choice.lag, lag) for lag in choice.rivals],
         choice.rivals,
     )

@@ -12,6 +12,7 @@ from skhocc._solution.solution import Estimate, Solution, degrees_of_freedom, ra
 from skhocc._solution.system import System
 
 STRENGTH_PROBES = 8
+PROBED_ONE_IN = 32
 INFLUENCE_CELLS = 1 << 25
 
 
@@ -45,12 +46,12 @@ class Fit:
         """
         correlators = self.system.correlators or self.system.terms
         n_equations, size = self.system.total.vector.shape
-        probes = np.eye(size)
-        if size > 4 * STRENGTH_PROBES:
-            probes = np.random.default_rng(0).choice([-1, 1], (STRENGTH_PROBES, size)) / np.sqrt(
-                STRENGTH_PROBES
-            )
-        probes = np.repeat(probes[:, None] * self.counts.sum(), n_equations, axis=1)
+        if size <= 4 * STRENGTH_PROBES:
+            probes = np.repeat(np.eye(size)[:, None], n_equations, axis=1)
+        else:
+            count = STRENGTH_PROBES if size < 200 else 1
+            probes = np.random.default_rng(0).choice([-1, 1], (count, n_equations, size)) / np.sqrt(count)
+        probes *= self.counts.sum()
         if correlators.inverse is None:
             probes = correlators.factor.transposed @ probes
         response = self.system.terms.factor @ self.system.solve(probes)[0]
@@ -87,22 +88,26 @@ def fit_all_rows(runs: Runs, equation: Equation, support: np.ndarray, memory: in
 
 def fit_equation(runs: Runs, equation: Equation, blocks: Blocks, support: np.ndarray) -> Fit:
     """Sum the moments over `blocks`, and solve them."""
-    moments, counts = (
-        sum_moments(runs, equation, blocks),
-        blocks.counts(runs, equation.before, equation.after),
-    )
-    system = System(
-        equation.terms,
-        moments.total(),
-        support,
-        equation.correlators,
-        correlator_gram(runs, equation, blocks),
-    )
+    moments, gram = sum_moments(runs, equation, blocks), correlator_gram(runs, equation, blocks)
+    counts = blocks.counts(runs, equation.before, equation.after)
+    system = System(equation.terms, moments.total(), support, equation.correlators, gram)
     if len(moments) == len(blocks):
         return fit_blocks(system, moments, counts)
-    return fit_imbalances(
-        system, block_imbalances(runs, equation, blocks, system.solve(system.total.vector)[1]), counts
-    )
+    working = system.solve(system.total.vector)[1]
+    imbalances = block_imbalances(runs, equation, blocks, working)
+    # The pull of a few blocks stands for all: it is how far their imbalance moves with their influence.
+    probed, pulls = np.argsort(counts, kind="stable")[::-PROBED_ONE_IN], np.zeros((2, len(support)))
+    for block in probed:
+        influence = system.solve(imbalances[block])[1]
+        moved = block_imbalances(
+            runs, equation, Blocks(blocks.starts[[block]], blocks.length), working - influence
+        )[0]
+        own, pulled = (
+            system.terms.factor @ system.solve(each)[0]
+            for each in (imbalances[block], moved - imbalances[block])
+        )
+        pulls += np.vecdot(own, pulled), np.vecdot(own, own)
+    return fit_imbalances(system, imbalances, counts, float(np.median(ratio(*pulls))))
 
 
 def fit_blocks(system: System, moments: Moments, counts: np.ndarray) -> Fit:
@@ -114,10 +119,11 @@ def fit_blocks(system: System, moments: Moments, counts: np.ndarray) -> Fit:
     return Fit(system, imbalances, counts, imbalances[:0])
 
 
-def fit_imbalances(system: System, imbalances: np.ndarray, counts: np.ndarray) -> Fit:
-    """The fit where the blocks' matrices were not kept, so that their pull is known only on average."""
+def fit_imbalances(system: System, imbalances: np.ndarray, counts: np.ndarray, pull: float = 0.0) -> Fit:
+    """The fit where the blocks' matrices were not kept, so that their `pull` is known only on average."""
     spare_rows = np.maximum(counts.sum() - system.support.sum(axis=1), 1)
-    imbalances *= np.sqrt(counts.sum() / spare_rows * (1 + 1 / degrees_of_freedom(counts)))[:, None]
+    least = counts.sum() / spare_rows * (1 + 1 / degrees_of_freedom(counts))
+    imbalances *= np.sqrt(np.maximum(least, 1 / (1 - min(pull, 0.9))))[:, None]
     return Fit(system, imbalances, counts, imbalances[:0])
 
 

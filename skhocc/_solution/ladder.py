@@ -114,10 +114,13 @@ class Ladder:
         bands = (memory.edges[:-1] >= near) & (memory.edges[1:] <= far)
         if not bands.any():
             return False
-        # The fit's own error leaves a correlation of about terms / rows at every distance.
-        slack = np.diff(memory.edges)[bands, None] * memory.squares * self.support.sum(axis=1) / self.fit_rows
-        covariance = memory.covariance[bands]
-        value = np.cumsum(np.sign(covariance) * np.maximum(np.abs(covariance) - slack, 0), axis=0)
+        # The fit's own error leaves a correlation of about terms / rows at every distance: negative on the
+        # rows that were fitted, and positive and somewhat larger on others.
+        below = above = memory.squares * self.support.sum(axis=1) / self.fit_rows
+        if self.memory_blocks.length > self.blocks.length:
+            above = 2.5 * np.maximum(below, self.variance(min(self.fits)))
+        covariance, widths = memory.covariance[bands], np.diff(memory.edges)[bands, None]
+        value = np.cumsum(covariance - np.clip(covariance, -below * widths, above * widths), axis=0)
         influence = np.cumsum(memory.influence[:, bands], axis=1)
         each = Estimate(value, influence, influence[:0], degrees_of_freedom(memory.counts[:, 0] + 1e-9))
         weights = ratio(each.sampling_error, each.sampling_error**2)
@@ -136,6 +139,13 @@ class Ladder:
 
     def change(self, lag: int, other: int) -> Estimate:
         return self.fit(other).solution.field - self.fit(lag).solution.field
+
+    def deviation(self, lag: int, other: int) -> np.ndarray:
+        """How the coefficients at `other` differ, less any part that is chance in thinned rows alone."""
+        change = self.change(lag, other)
+        chance = ratio(np.sum(change.sampling_error**2, axis=1), np.sum(change.value**2, axis=1))
+        real = np.sqrt(np.clip(1 - 2 * (1 - self.share) * np.minimum(chance, 1), 0, 1))
+        return real[:, None] * (self.fit(other).solution.coef.value - self.fit(lag).solution.coef.value)
 
     def has_rows(self, lag: int) -> bool:
         rows, at_zero = (self.blocks.counts(self.runs, each, self.equation.after).sum() for each in (lag, 0))
