@@ -14,20 +14,16 @@ import numba
 import numpy as np
 from numpy.random import Generator
 
-from skhocc._changepoint._model import (
-    CONCENTRATION,
-    DEGREES_OF_FREEDOM,
-    HUB_PULL,
-    HUB_RARITY,
-    KEEP,
-    LEVEL_PRECISION,
-    RATE_COUNTS,
-    REWEIGHT,
-    REWIRE,
-    Model,
-    State,
-    Sums,
-)
+from skhocc._changepoint._model import KEEP, REWEIGHT, REWIRE, Model, State, Sums
+
+LEVEL_PRECISION = 5.0  # the paper's nu, in units of the scale
+# Standardising puts each node's mean and variance at the centre of their prior, which makes any split
+# of pure noise look about 1.3 times as likely as no split. A discount on each segment takes that back.
+# The effect fades with the noise's share of the variance, so the discount is this times the scale.
+SEGMENT_DISCOUNT = 0.06
+RATE_COUNTS = np.array([3.0, 1.0, 1.0])  # of the Dirichlet prior on the rates of the kinds of change
+CONCENTRATION = 0.5  # of the Dirichlet priors on the scales, and on the use of the own past, in a cluster
+HUB_RARITY = 9.0  # the share of hubs is Beta(1, HUB_RARITY)
 
 _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "nnan"}  # not "ninf": log weights can be -inf
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
@@ -242,7 +238,7 @@ def _n_rows(sums: Sums, start: int, stop: int) -> int:
 @_helper
 def _dof(model: Model, n: int) -> int:
     """The noise's prior degrees of freedom with `n` regressors. Equivalent graphs tie only if they grow."""
-    return DEGREES_OF_FREEDOM + (n - 1) * model.acyclic
+    return model.dof + (n - 1) * model.acyclic
 
 
 @_helper
@@ -260,7 +256,7 @@ def _log_bge(
         - (dof + n_rows) * log(residual)
         - n_rows * log(pi)
     )
-    return gammas + powers / 2 - log(root_det)
+    return gammas + powers / 2 + log((1 - SEGMENT_DISCOUNT * scale) / root_det)
 
 
 @_helper
@@ -280,8 +276,8 @@ def _size_prior(model: Model, state: State, node: int, size: int) -> float:
 
 
 @_helper
-def _pull(state: State, source: int) -> float:
-    return HUB_PULL if state.hub[source] else 1.0
+def _pull(model: Model, state: State, source: int) -> float:
+    return model.hub_pull if state.hub[source] else 1.0
 
 
 @_helper
@@ -290,7 +286,7 @@ def _set_prior(model: Model, state: State, node: int, parents: np.ndarray, extra
     size = _size(parents)
     prior = _size_prior(model, state, node, size + extra)
     for slot in range(size):
-        prior *= _pull(state, parents[slot])
+        prior *= _pull(model, state, parents[slot])
     return prior / max(model.set_total[node, state.n_hubs[node], size + extra], 1.0)
 
 
@@ -391,7 +387,7 @@ def _complete(
         return -np.inf
     n_nodes, size, scale = len(work.open), _size(base), model.scales[state.scale[node]]
     for j in range(n_nodes):
-        odds[j] = work.open[j] * _pull(state, j)
+        odds[j] = work.open[j] * _pull(model, state, j)
     for slot in range(size):
         odds[base[slot]] = 0.0
     alone, unit = (
@@ -781,7 +777,7 @@ def _move_hub(model: Model, state: State, rng: Generator) -> None:
                 ratio *= model.set_total[node, n_hubs, _size(parents)]
                 ratio /= model.set_total[node, n_hubs + step, _size(parents)]
                 if _find(parents, source) >= 0:
-                    ratio *= HUB_PULL**step
+                    ratio *= model.hub_pull**step
     if rng.random() < ratio:
         state.hub[source] += step
         for node in range(n_nodes):

@@ -5,23 +5,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import comb, factorial, gammaln
 
-# The kernels compile these constants in, so clear numba's cache (__pycache__) after changing one.
-
 # The BGe prior matrix is T0 = scale * I, with the scale among these. The data are standardised.
 SCALES = 5 * 10 ** (-np.arange(13) / 3)
 DEGREES_OF_FREEDOM = 5  # of the noise's prior; the paper's alpha - p + 1
-LEVEL_PRECISION = 5.0  # the paper's nu, in units of the scale
 # The Dirichlet prior on the number of parents d has the counts SIZE_WEIGHT / d!.
 SIZE_WEIGHT = 4.0
-# Of the Dirichlet priors on the scales, and on the use of the own past, in a cluster.
-CONCENTRATION = 0.5
-# A hub is this many times as likely to be chosen as a parent. The share of hubs is Beta(1, HUB_RARITY).
-HUB_PULL = 10.0
-HUB_RARITY = 9.0
+HUB_PULL = 10.0  # a hub is this many times as likely to be chosen as a parent
 
 # What a node does at a change point: nothing, draw new weights and noise, or new parents as well.
 KEEP, REWEIGHT, REWIRE = np.arange(3)
-RATE_COUNTS = np.array([3.0, 1.0, 1.0])  # of the Dirichlet prior on their rates
 
 
 class Sums(NamedTuple):
@@ -48,6 +40,8 @@ class Model(NamedTuple):
     log_partition: np.ndarray  # [K]: log prior of any one partition of time into K regimes
     size_counts: np.ndarray  # of the Dirichlet prior on the number of parents
     births: np.ndarray  # (T,): where a birth is proposed; tuned between rounds of sampling
+    dof: int
+    hub_pull: float
     min_length: int
     acyclic: bool
     own_past: bool
@@ -107,6 +101,8 @@ def make_model(
         log_partition=np.concatenate([[-np.inf], log_partition]),
         size_counts=SIZE_WEIGHT / factorial(sizes),
         births=np.full(n_positions, 1 / n_positions),
+        dof=DEGREES_OF_FREEDOM,
+        hub_pull=HUB_PULL,
         min_length=int(min_length),
         acyclic=bool(acyclic),
         own_past=bool(own_past),

@@ -13,7 +13,7 @@ from skhocc._changepoint._chain import SWEEPS_PER_DRAW, Chain, make_sums
 from skhocc._changepoint._model import REWEIGHT, REWIRE, Model
 from skhocc._changepoint._steps import Steps
 
-FIRST_CHECK = 100  # draws
+FIRST_CHECK = 250  # draws; fewer would rank the unlikely edges poorly
 BURN_IN = 0.2
 N_BATCHES = 16  # in all chains together
 N_EQUATIONS = 800  # draws over which the weights are averaged, in all chains together
@@ -64,7 +64,7 @@ def sample_posterior(
             if model.free:
                 parallel(delayed(chain.warm_up)() for chain in chains)
             n_draws = min(FIRST_CHECK, most)
-            for trial in (n_draws // 8, n_draws // 4, n_draws // 2):
+            for trial in (n_draws // 20, n_draws // 10, n_draws // 5):
                 _extend(chains, trial, parallel, bar)
             while True:
                 _extend(chains, n_draws, parallel, bar)

@@ -78,7 +78,7 @@ def main():
         )
     accuracy = table((50, noise, seed) for noise in (0.1, 0.5, 1.0) for seed in SEEDS)
     print(accuracy.drop(columns="nodes").groupby(["noise", "regime"]).mean().round(4).to_string())
-    sizes = table((n_nodes, 0.5, seed) for n_nodes in (30, 50, 100, 150, 200) for seed in SEEDS[:3])
+    sizes = table((n_nodes, 0.5, seed) for n_nodes in (30, 50, 100, 150, 200) for seed in SEEDS[:2])
     print(sizes.drop(columns=["noise", "regime"]).groupby("nodes").mean().round(3).to_string())
     static = [fit(make_switching_network(keep=1, random_state=seed).X)[0] for seed in range(10)]
     print(

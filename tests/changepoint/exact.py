@@ -112,7 +112,7 @@ def exact_posterior(
                 [(past if lag else present)[rows, list(parents)], past[rows, [node] * own]]
             )
             dof = 5 + (0 if lag else regressors.shape[1])
-            scores.append(evidence(regressors, present[rows, node], dof))
+            scores.append((1 - 0.06 * SCALES) * evidence(regressors, present[rows, node], dof))
         return np.transpose(scores).ravel()
 
     def likelihood(node, kinds, parents, bounds):

@@ -48,7 +48,7 @@ def test_a_missing_value_is_integrated_out(lag):
     for values[4, 0] in np.linspace(-4, 4, 21):
         results.append(exact_posterior(values, scaled=True, **settings))
     edges, changes, weights = zip(*results, strict=True)
-    model = ChangePointNetworkEstimator(tol=0.012, random_state=0, **settings).fit(X)
+    model = ChangePointNetworkEstimator(tol=0.009, random_state=0, **settings).fit(X)
     assert largest_error(model, np.average(edges, 0, weights), np.average(changes, 0, weights)) < 0.02
 
 

@@ -54,6 +54,10 @@ def test_a_static_network_has_no_change_point():
     assert len(fit(make_switching_network(20, keep=1, random_state=0).X).change_points_) == 0
 
 
+def test_many_nodes_of_pure_noise_have_no_change_point():
+    assert len(fit(np.random.default_rng(0).standard_normal((30, 60))).change_points_) == 0
+
+
 def test_noise_has_no_edges_and_only_a_node_with_memory_uses_its_past():
     X = np.random.default_rng(0).standard_normal((80, 8))
     for t in range(1, len(X)):
