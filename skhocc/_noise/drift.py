@@ -21,6 +21,7 @@ from skhocc._wrappers import unwrapped
 from skhocc.basis._base import Basis, terms_of
 
 FIRST_ORDER, LAST_ORDER = 3, 7
+FAINT = 0.01  # a correlation of successive residuals that biases the drift too little to show in Q
 STRONG = 0.5  # the correlators' strength at which a longer lag still costs little
 GAIN = 0.05  # the fall in a node's squared residuals that earns a higher order in any case
 PROBE_ROWS = 1 << 15
@@ -74,7 +75,9 @@ def _power_drift(runs: Runs, X: Any, dt: float | None, axes: dict[str, Any]) -> 
         return HOCCRegressor(affordable_powers(runs, order), dt=dt, **settings).fit(X, **axes)
 
     order, best = FIRST_ORDER, fitted(FIRST_ORDER, lag=0)
-    if not best._fitted.fit.plan.remembers:
+    plan = best._fitted.fit.plan
+    is_faint = np.abs(plan.memory.correlation[0]).max() < FAINT and not _has_slow_memory(best).any()
+    if is_faint or not plan.remembers:
         return best
     best = fitted(order)
     while order < LAST_ORDER and (suspect := _has_slow_memory(best)).any():
@@ -96,7 +99,7 @@ def _power_drift(runs: Runs, X: Any, dt: float | None, axes: dict[str, Any]) -> 
 def _has_slow_memory(drift: Any) -> np.ndarray:
     """What a drift misses changes slowly, so it still correlates residuals that are two steps apart."""
     memory = drift._fitted.fit.plan.memory
-    return memory.covariance[1] > 3 * np.linalg.norm(memory.influence[:, 1], axis=0)
+    return memory.covariance[1] > 4 * np.linalg.norm(memory.influence[:, 1], axis=0)
 
 
 def _needs_degree(drift: Any, degree: int) -> bool:
