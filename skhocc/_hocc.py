@@ -1,7 +1,6 @@
 """The drift of a noisy network, from high-order correlations."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
@@ -173,7 +172,7 @@ class HOCCRegressor(DriftEstimator):
             fit = source.fit(runs, plan.equation, plan.support, plan.equation.before)
         return DriftModel(
             finish_drift(plan, fit, self.sparse),
-            replace(recording, n_runs=None) if source.is_lazy else recording,
+            recording.read_from(source),
         ), runs.pace
 
     def _adopt(self, model: DriftModel, table: Table | None) -> None:

@@ -20,7 +20,7 @@ from skhocc._report import (
     unidentified,
     write_equations,
 )
-from skhocc._runs import Table, column_positions, read_table
+from skhocc._runs import Runs, Table, column_positions, read_table
 from skhocc._runs.table import listing
 from skhocc._simulation.forecast import forecast
 from skhocc._solution.function import FittedFunction
@@ -46,6 +46,11 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
         self.lag_, self.rule_ = model.fit.plan.equation.lag, model.fit.plan.equation.rule
         self.tau_ = self.lag_ * self.dt_
         self.measurement_noise_ = model.fit.plan.memory.measurement_noise()
+
+    @staticmethod
+    def _prepare(runs: Runs) -> Runs:
+        """What `_read` does to runs once they are read; the pieces of a Dask collection need it, too."""
+        return runs
 
     def _concerns(self, model: DriftModel) -> list[str]:
         found = unidentified(model.fit.full), diagnostics.unsettled(model), diagnostics.too_coarse(model)

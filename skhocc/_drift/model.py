@@ -8,6 +8,7 @@ import numpy as np
 from skhocc._runs import Runs
 from skhocc._solution import DriftFit
 from skhocc._solution.function import FittedFunction
+from skhocc._streaming import Source
 
 SAMPLE_ROWS = 1000
 
@@ -34,6 +35,10 @@ class Recording:
     def describe_rows(self, n_used: int) -> str:
         runs = "" if self.n_runs is None else f", in {self.n_runs:,} run{'s' * (self.n_runs > 1)}"
         return f"{n_used:,} used{runs}"
+
+    def read_from(self, source: Source) -> "Recording":
+        """Of a Dask collection, only the pilot's runs were counted."""
+        return replace(self, n_runs=None) if source.is_lazy else self
 
     def including(self, runs: Runs, share: float) -> "Recording":
         """With later `runs`, which hold this share of all the rows, in the sample."""

@@ -16,6 +16,7 @@ from skhocc._nest import nest
 from skhocc._noise.residuals import residuals_of
 from skhocc._phase import PhaseNetworkEstimator
 from skhocc._runs import Runs, read_runs
+from skhocc._streaming import Source
 from skhocc._warnings import IdentificationWarning
 from skhocc._wrappers import unwrapped
 from skhocc.basis._base import Basis, terms_of
@@ -27,13 +28,16 @@ GAIN = 0.05  # the fall in a node's squared residuals that earns a higher order 
 PROBE_ROWS = 1 << 15
 
 
-def fitted_drift(drift: Any, basis: Any, X: Any, dt: float | None, **axes: Any) -> Any:
-    """A fitted copy of `drift`, which may be frozen or a search; `axes` are `time` and `trajectory`."""
+def fitted_drift(drift: Any, basis: Any, source: Source, dt: float | None) -> Any:
+    """A fitted copy of `drift`, which may be frozen or a search."""
+    X, axes = source.X, {"time": source.time, "trajectory": source.trajectory}
     if drift is None:
         # Its coefficients are of no interest, and the noise has its own diagnostics.
         with warnings.catch_warnings(action="ignore", category=IdentificationWarning):
-            runs = read_runs(X, dt=dt, **axes)
-            return _phase_drift(runs, basis, X, dt, axes) or _power_drift(runs, X, dt, axes)
+            pilot = source.pilot[0]
+            runs = read_runs(pilot, dt=dt, **axes)
+            chosen = _phase_drift(runs, basis, pilot, dt, axes) or _power_drift(runs, pilot, dt, axes)
+            return chosen.fit(X) if source.is_lazy else chosen
     if not hasattr(drift, "fit") or isinstance(drift, type):
         raise TypeError(f"drift must be an estimator, such as HOCCRegressor(basis); got {drift!r}.")
     copy = nest(drift) if isinstance(drift, Pipeline) else clone(drift)

@@ -19,6 +19,7 @@ from skhocc._noise.residuals import residuals_of
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._runs import Table, read_runs, read_table
 from skhocc._solution.function import FittedFunction
+from skhocc._streaming import Source
 from skhocc._warnings import warn
 
 
@@ -121,15 +122,17 @@ class NoiseStructureEstimator(BaseEstimator):
             Each row's time and trajectory, for arrays.
         """
         check_options(self)
-        drift = None
+        drift, source = None, Source(X, y, time, trajectory)
+        pilot = source.pilot[0]
         if y is None:
-            drift = fitted_drift(self.drift, self.basis, X, self.dt, time=time, trajectory=trajectory)
-            runs, known = drift._read(X, None, time, trajectory), drift._fitted.recording
+            drift = fitted_drift(self.drift, self.basis, source, self.dt)
+            runs, known = drift._read(pilot, None, time, trajectory), drift._fitted.recording
             recording = Recording.of(runs, known.nodes, known.owners)
         else:
-            runs, recording = read_residuals(self, X, y, time, trajectory)
+            runs, recording = read_residuals(self, pilot, y, time, trajectory)
         plan = plan_problem(self, runs, recording, drift)
-        self._adopt(NoiseModel(finish_noise(plan, sum_noise(runs, plan)), recording), drift, runs.table)
+        fit = finish_noise(plan, sum_noise(source, runs, plan, None if drift is None else drift._prepare))
+        self._adopt(NoiseModel(fit, recording.read_from(source)), drift, runs.table)
         return self
 
     def _adopt(self, model: NoiseModel, drift: Any, table: Table) -> None:

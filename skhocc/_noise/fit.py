@@ -1,5 +1,6 @@
 """The whole fit of a noise: decide on pilot rows, sum all rows once, and finish."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -12,9 +13,9 @@ from skhocc._noise.trials import Trials
 from skhocc._runs import Runs
 from skhocc._runs.checks import too_few_rows
 from skhocc._solution import Fit, Solution
-from skhocc._solution.fit import fit_all_rows
 from skhocc._solution.ladder import next_rung
 from skhocc._solution.solution import ratio
+from skhocc._streaming import Source
 
 
 @dataclass(frozen=True)
@@ -79,10 +80,10 @@ def _drift_error(residuals: Residuals, reach: Reach) -> float:
     return float(np.median(ratio(variance * (2 * reach.lag + reach.taper), np.abs(reach.total))))
 
 
-def sum_noise(runs: Runs, plan: NoisePlan) -> Fit:
+def sum_noise(source: Source, runs: Runs, plan: NoisePlan, prepare: Callable[[Runs], Runs] | None) -> Fit:
     equation = plan.equation
     check_margins(runs, equation.before, equation.after)
-    return fit_all_rows(runs, equation, plan.support, equation.before + equation.after - 1)
+    return source.fit(runs, equation, plan.support, equation.before + equation.after - 1, prepare)
 
 
 def finish_noise(plan: NoisePlan, fit: Fit) -> NoiseFit:

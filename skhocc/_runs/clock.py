@@ -121,7 +121,7 @@ def _steps(stamps: pd.Index, unit: str) -> np.ndarray:
             float, copy=False
         )
     if unit not in CALENDAR_STEPS:
-        return np.diff(stamps.values) / np.timedelta64(1, "s")
+        return np.diff(stamps.asi8) / (np.timedelta64(1, "s") / np.timedelta64(1, stamps.unit))
     code, size = CALENDAR_STEPS[unit]
     dates = stamps.tz_localize(None).values.astype(f"datetime64[{code}]")
     return (

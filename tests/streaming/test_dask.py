@@ -6,8 +6,8 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from skhocc import HOCCRegressor
-from skhocc.basis import PolynomialBasis
+from skhocc import HOCCRegressor, NoiseStructureEstimator
+from skhocc.basis import AbsoluteBasis, PolynomialBasis
 from tests.systems import drift_error, lorenz, relative
 
 X = lorenz(4000, dt=0.005, random_state=0).X.drop(index=10.0)
@@ -48,6 +48,18 @@ def test_the_defaults_work_on_partitions():
     assert lazy.lag_ == 1
     assert drift_error(lazy, system) < 0.03
     assert np.median(lazy.coef_stderr_ / whole.coef_stderr_) == pytest.approx(1, abs=0.1)
+
+
+def test_the_noise_is_summed_over_partitions():
+    X = lorenz(noise="multiplicative", measurement_noise=0.5, random_state=0).X.iloc[:60_000]
+    lazy, model = (
+        dd.from_pandas(X, npartitions=7),
+        NoiseStructureEstimator(
+            AbsoluteBasis(), drift=HOCCRegressor(PolynomialBasis(2), lag=1, rule="trapezoid"), lag=2
+        ),
+    )
+    assert relative(clone(model).fit(lazy).coef_, model.fit(X).coef_) < 1e-9
+    assert relative(NoiseStructureEstimator(AbsoluteBasis()).fit(lazy).coef_, model.coef_) < 0.05
 
 
 def test_other_arguments_are_refused():
