@@ -33,7 +33,7 @@ def solve_many(runs: Runs, layout: Layout, lag: int | None) -> tuple[Plan, Fit]:
         rung = Rung(0, coef.value, coef.stderr, float(np.median(fit.strength)), 0.0, 0.0)
         rule_error = float(np.linalg.norm(error) / np.linalg.norm(coef.value))
         return Plan(equation, fit.system.support, memory, False, [rung], rule_error, [], [], []), fit
-    del found, fit  # their matrices are most of the memory
+    del found, fit, coef  # their matrices are most of the memory
     likeness = np.argsort(memory.correlation[0])
     return _solve_as_scouted(runs, layout, lag, terms, sorted(likeness[[0, len(likeness) // 2, -1]].tolist()))
 
@@ -55,12 +55,12 @@ def _solve_as_scouted(
     found = iterate(runs, equation, blocks)
     plan = replace(plan, memory=_memory(runs, equation, found, pilot.memory.edges[-1]))
     plan = plan.corrected(nodes, len(nodes))
-    # Correcting a harmonic for measurement noise only rescales it, by the value of its cosine at zero.
-    design, scale = plan.equation.terms.design, np.ones(found.coef.shape)
-    scale[:, 1:] = np.repeat(
-        design.split(design.program(np.zeros((len(nodes), 1))))[1][:, 1::2, 0], 2, axis=1
-    )
-    found.matrices.corner[...] /= scale[..., None].astype(np.float32)
+    scale, design = np.ones(found.coef.shape), plan.equation.terms.design
+    if plan.is_corrected:
+        # Correcting a harmonic for measurement noise only rescales it, by the value of its cosine at zero.
+        at_zero = design.split(design.program(np.zeros((len(nodes), 1))))[1]
+        scale[:, 1:] = np.repeat(at_zero[:, 1::2, 0], 2, axis=1)
+        found.matrices.corner[...] /= scale[..., None].astype(np.float32)
     plan = replace(plan, lag_doubts=[(rival - found.coef) / scale for rival in rivals])
     return plan, replace(found, coef=found.coef / scale).as_fit(plan.equation)
 

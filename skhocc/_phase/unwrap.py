@@ -73,7 +73,7 @@ def _is_idle(name: str, phase: np.ndarray, steps: np.ndarray, runs: Runs) -> boo
     same_run = np.diff(np.searchsorted(runs.starts, rows, side="right")) == 0
     crossings = np.diff((phase[rows] >= high).astype(int)) * same_run
     rises = rows[1:][crossings > 0]
-    swings = min(len(rises), np.count_nonzero(crossings < 0))
+    swings = min(len(rises), int(np.sum(crossings < 0)))
     if swings < max(FEWEST_SWINGS, len(runs.starts)):
         return bool(highest - lowest < 0.75 * math.tau)
     is_regular = np.std(np.diff(rises)) < 0.2 * np.mean(np.diff(rises))

@@ -9,20 +9,24 @@ Band = tuple[float, float]
 
 BUTTERWORTH_ORDER = 2
 END_CYCLES = 1.5
+FAINT = 0.3  # of the median amplitude
 DENSITY_BINS = 2048
 MOST_HARMONICS = 48
 
 
 def hilbert_phase(signal: np.ndarray, band: Band | None) -> np.ndarray:
-    """The unwrapped angle of the analytic signal, NaN at the ends, which the transform distorts."""
+    """The unwrapped angle of the analytic signal, NaN at the distorted ends and where it fades out."""
     rough = np.unwrap(np.angle(analytic_signal(signal, band)))
     period = math.tau * (len(signal) - 1) / max(rough[-1] - rough[0], 1.0)
     # A filter takes about the inverse of its bandwidth to settle.
     end = math.ceil(max(END_CYCLES * period, 0 if band is None else 1 / (band[1] - band[0])))
     phase = np.full(len(signal), np.nan)
     if len(signal) - 2 * end >= period:
-        tapered = analytic_signal(signal, band, taper=round(period))
-        phase[end:-end] = np.unwrap(np.angle(tapered[end:-end]))
+        inner = analytic_signal(signal, band, taper=round(period))[end:-end]
+        # Near zero the angle whirls at random. If it comes near in every cycle, that is the waveform.
+        is_faint = np.abs(inner) < FAINT * np.median(np.abs(inner))
+        is_rare = np.count_nonzero(is_faint[1:] & ~is_faint[:-1]) < 0.25 * len(inner) / period
+        phase[end:-end] = np.where(is_faint & is_rare, np.nan, np.unwrap(np.angle(inner)))
     return phase
 
 

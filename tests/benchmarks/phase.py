@@ -106,6 +106,7 @@ def speed():
 
 def scale():
     system = sparse_network(200, 0)
+    del system["states"]
     found, seconds = timed(lambda: PhaseNetworkEstimator().fit(system.X).adjacency_)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
     print(f"200 oscillators: {seconds:.0f} s; the process peaked at {peak / 1e9:.1f} GB, data included")

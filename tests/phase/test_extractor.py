@@ -88,6 +88,13 @@ def test_a_missed_beat_is_left_out_and_still_counted():
     assert error(found, PHASES["b"]) < 0.08
 
 
+def test_a_pause_in_the_oscillation_is_left_out():
+    amplitude = np.minimum(np.abs(PHASES.index - 30) / 2, 1)
+    found = PhaseExtractor("hilbert").fit_transform(np.cos(PHASES[["a"]]).mul(amplitude, axis=0))["a"]
+    assert found.loc[29.7:30.3].isna().all()
+    assert found.loc[5:29].notna().all()
+
+
 def test_too_few_cycles_give_no_phase():
     with pytest.warns(IdentificationWarning, match="five clear cycles"):
         assert PhaseExtractor().fit_transform(SIGNALS.iloc[:70]).isna().all(axis=None)
