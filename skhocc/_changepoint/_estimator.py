@@ -55,7 +55,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
         The number of chains.
     tol : float, optional
         Stop once `monte_carlo_error_` is this small, and warn if it never is. By default 0.08,
-        though networks of under 14 nodes are cheap and aim lower, down to 0.007.
+        though networks of under 16 nodes are cheap and aim lower, down to 0.005.
     max_iter : int, optional
         The most sweeps of one chain; by default from 40,000 for small networks to 3,000 for large.
     n_jobs : int, optional
@@ -197,7 +197,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
             steps,
             known,
             np.random.default_rng(seed).spawn(self.n_chains),
-            tol=self.tol or min(0.007 * max(n_nodes / 4, 1) ** 2, DEFAULT_TOL),
+            tol=self.tol or min(0.005 * max(n_nodes / 4, 1) ** 2, DEFAULT_TOL),
             max_sweeps=self.max_iter or int(np.clip(300_000 // n_nodes, 3_000, 40_000)),
             n_jobs=self.n_jobs,
             verbose=self.verbose,

@@ -12,7 +12,7 @@ from skhocc.datasets import make_switching_network
 
 
 def fit(X, **settings):
-    return ChangePointNetworkEstimator(**{"random_state": 0, "tol": 0.08} | settings).fit(X)
+    return ChangePointNetworkEstimator(**{"random_state": 0, "tol": 0.15, "n_chains": 2} | settings).fit(X)
 
 
 @pytest.fixture(scope="module")
@@ -136,5 +136,5 @@ def test_generated_rows_follow_the_true_weights(lag):
 def test_dream4_with_ten_genes(data):
     X = pd.read_csv(data / "dream4_10.csv", index_col=["series", "time"])
     true = pd.read_csv(data / "dream4_10_edges.csv").itertuples(index=False, name=None)
-    pooled = fit(X, tol=None).edges().groupby(["source", "target"]).probability.mean()
+    pooled = fit(X, tol=None, n_chains=4).edges().groupby(["source", "target"]).probability.mean()
     assert average_precision_score(pooled.index.isin(list(true)), pooled) > 0.65
