@@ -11,6 +11,11 @@ from skhocc import HOCCRegressor, IdentificationWarning
 from skhocc.basis import PolynomialBasis
 from skhocc.datasets import make_lorenz
 
+ADVICE = (
+    "This command passes --sep, --decimal, --names, --comment and --date-format to pandas. --time and "
+    "--series make columns the index, and --columns chooses the nodes."
+)
+
 
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(
@@ -19,9 +24,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser.add_argument(
         "csv", nargs="?", help="a row for each time, a column for each node (default: simulate Lorenz)"
     )
+    parser.add_argument("--time", metavar="COLUMN", help="the column of times (default: one named time)")
+    parser.add_argument("--series", metavar="COLUMN", help="the column that names each row's trajectory")
     parser.add_argument(
-        "--time", metavar="COLUMN", help="the column of times (default: 'time', if there is one)"
+        "--names", nargs="+", metavar="NAME", help="of the columns, if the file has no header"
     )
+    parser.add_argument("--comment", metavar="CHARACTER", help="the mark that starts a comment")
     parser.add_argument(
         "--date-format", default="ISO8601", help="of times that are dates, such as %%d.%%m.%%Y"
     )
@@ -44,18 +52,19 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyError as error:
         sys.exit(f"error: no such column: {error}")
     except (OSError, ValueError) as error:
-        sys.exit(f"error: {error}\nFor the options of this command, see --help.")
+        sys.exit(f"error: {error}\n\n{ADVICE}")
     print(model.summary(), model.equations(), sep="\n\n")
 
 
 def _frame(options: argparse.Namespace) -> pd.DataFrame:
-    frame = pd.read_csv(
-        options.csv, sep=options.sep, decimal=options.decimal, comment="#", skipinitialspace=True
-    )
-    if (time := options.time or "time") in frame or options.time:
+    reading = {name: getattr(options, name) for name in ("sep", "decimal", "names", "comment")}
+    frame = pd.read_csv(options.csv, skipinitialspace=True, **reading)
+    if time := options.time or next((name for name in frame if name.strip().lower() == "time"), None):
         frame = frame.set_index(time)
         if frame.index.dtype.kind not in "fiu":
             frame.index = pd.to_datetime(frame.index, format=options.date_format)
+    if options.series:
+        frame = frame.set_index(options.series, append=True).swaplevel()
     return frame[options.columns] if options.columns else frame
 
 

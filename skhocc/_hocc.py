@@ -1,22 +1,23 @@
 """The drift of a noisy network, from high-order correlations."""
 
 from collections.abc import Mapping
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
 import pandas as pd
 
 from skhocc._drift import DriftEstimator, DriftModel
+from skhocc._drift.finish import finish_model
 from skhocc._drift.fixed_points import find_fixed_points
 from skhocc._drift.incremental import FIRST_ROWS, Progress
-from skhocc._drift.problem import plan_problem, read_problem, read_targets
+from skhocc._drift.problem import checked_piece, plan_problem, read_problem, read_targets
 from skhocc._drift.score import as_states, drift_score
 from skhocc._parameters import one_of
 from skhocc._progress import stage
 from skhocc._report import stderr_by_place
 from skhocc._runs import Runs, Table, read_runs, read_table
 from skhocc._runs.clock import Pace
-from skhocc._solution import finish_drift
 from skhocc._streaming import Rows, Source
 
 
@@ -169,11 +170,9 @@ class HOCCRegressor(DriftEstimator):
         with stage(self.verbose, "Choosing the lag", delay=0.5):
             plan = plan_problem(self, runs, recording)
         with stage(self.verbose, "Summing"):
-            fit = source.fit(runs, plan.equation, plan.support, plan.equation.before)
-        return DriftModel(
-            finish_drift(plan, fit, self.sparse),
-            recording.read_from(source),
-        ), runs.pace
+            check = partial(checked_piece, recording)
+            fit = source.fit(runs, plan.equation, plan.support, plan.equation.before, check)
+        return finish_model(plan, fit, recording.read_from(source), self.sparse), runs.pace
 
     def _adopt(self, model: DriftModel, table: Table | None) -> None:
         super()._adopt(model, table)

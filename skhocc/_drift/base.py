@@ -53,8 +53,13 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
         return runs
 
     def _concerns(self, model: DriftModel) -> list[str]:
-        found = unidentified(model.fit.full), diagnostics.unsettled(model), diagnostics.too_coarse(model)
-        return [message for message in found if message]
+        found = (
+            unidentified(model.fit.full),
+            diagnostics.unsettled(model),
+            diagnostics.too_coarse(model),
+            diagnostics.unchecked(model),
+        )
+        return [*model.recording.findings.values(), *(message for message in found if message)]
 
     @property
     def _fitted(self) -> DriftModel:

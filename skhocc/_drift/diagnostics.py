@@ -9,6 +9,14 @@ from skhocc._solution.ladder import WEAK
 from skhocc._solution.solution import ratio
 
 COARSE = 0.1  # the trapezoid's error at which even Simpson's is several per cent
+SLOW_CAUSE = (
+    "The noise has memory as slow as the dynamics, a driving variable is not measured, or the basis lacks "
+    "terms."
+)
+WEAK_CAUSE = (
+    "The correlators are weak: the basis has more terms than the states that were visited can tell apart, or "
+    "the sampling is too coarse."
+)
 
 
 def lag_evidence(model: DriftModel) -> pd.DataFrame:
@@ -59,12 +67,15 @@ def node_diagnostics(model: DriftModel) -> pd.DataFrame:
         "correlator_strength": np.minimum(model.fit.strength, 1),
         "measurement_noise": memory.measurement_noise(),
     }
-    return pd.DataFrame(columns, pd.Index(model.recording.nodes, name="node"))
+    table = pd.DataFrame(columns, pd.Index(model.recording.nodes, name="node"))
+    if unchecked(model):
+        table[["residual_memory", "memory_beyond_lag", "measurement_noise"]] = np.nan
+    return table
 
 
 def unsettled(model: DriftModel) -> str | None:
     """The cause, if the estimate moves with the lag by more than its error and by more than a trifle."""
-    plan, field = model.fit.plan, model.fit.full.field
+    plan, field = model.fit.plan, model.fit.solution.field
     if not plan.rivals:
         return None
     moved = np.linalg.norm(field.doubts[-len(plan.rivals) :], axis=2).max(axis=0)
@@ -74,11 +85,11 @@ def unsettled(model: DriftModel) -> str | None:
     if not np.any(moved > floor):
         return None
     lags = [*plan.rivals, plan.equation.lag]
+    cause = WEAK_CAUSE if np.median(model.fit.strength) < WEAK else SLOW_CAUSE
     return (
         f"The drift of {listing(np.array(model.recording.nodes)[moved > floor].tolist())} does not settle "
-        f"as the lag grows, so the intervals span the fits at lags {min(lags)} to {max(lags)}. The noise "
-        "has memory as slow as the dynamics, a driving variable is not measured, or the basis lacks terms. "
-        "See lag_evidence_."
+        f"as the lag grows, so the intervals span the fits at lags {min(lags)} to {max(lags)}. {cause} See "
+        "lag_evidence_."
     )
 
 
@@ -89,6 +100,16 @@ def too_coarse(model: DriftModel) -> str | None:
             "The sampling is too coarse for the dynamics: the trapezoid and Simpson rules differ by "
             f"{plan.rule_error:.0%} of the drift. The intervals allow for the rule's error, but only finer "
             "sampling removes it."
+        )
+    return None
+
+
+def unchecked(model: DriftModel) -> str | None:
+    plan = model.fit.plan
+    if plan.memory.counts[:, 0].sum() < 0.1 * plan.memory.n_rows and plan.equation.lag == 0:
+        return (
+            "The runs are too short to tell whether there is measurement noise, which would make the damping "
+            "too strong by more than the error bars. That takes three samples in a row."
         )
     return None
 

@@ -2,14 +2,25 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from skhocc._drift.finish import finish_model
 from skhocc._drift.model import DriftModel
+from skhocc._drift.problem import checked_piece
+from skhocc._moments import Blocks, residual_memory
+from skhocc._runs import Runs
 from skhocc._runs.clock import Pace
-from skhocc._solution import finish_drift
+from skhocc._runs.outliers import find_spike
+from skhocc._solution.drift import QUICK_ROWS
 from skhocc._streaming import Rows, Tally
 
 FIRST_ROWS = 10  # beyond the lag, before there is any fit
 FEWEST_ROWS = 256
 ROWS_PER_TERM = 4
+NEW_MEMORY = (
+    "The residuals of a later chunk are correlated beyond the lag, which was fixed on the first: the noise "
+    "or the equations have changed, and the fit is biased. Start again with a longer lag, or use fit."
+)
 
 
 @dataclass(frozen=True)
@@ -37,11 +48,30 @@ class Progress:
         tally = self.tally or Tally.of_fit(fit.plan.equation, fit.system, fit.full)
         equation, runs = tally.equation, rows.runs(self.pace, recording.dt, recording.unit)
         progress = replace(self, rows=rows.tail(equation.before + equation.after))
-        if (later := Tally.of(runs, equation, tally.n_rows)) is None:
+        if runs.count(equation.before, equation.after) == 0:
             return model, progress
-        tally = tally.then(later)
+        later = Tally.of(checked_piece(recording, runs), equation, tally.n_rows)
+        earlier, tally = tally.n_rows, tally.then(later)
+        recording = recording.including(runs, 1 - earlier / tally.n_rows)
+        if spike := find_spike(runs, recording.owners or [], recording.sample):
+            recording = recording.noting("spike", spike)
+        if _has_new_memory(model, runs):
+            recording = recording.noting("memory", NEW_MEMORY)
         plan = replace(fit.plan, equation=tally.equation)
-        fit = finish_drift(plan, tally.fit(plan.support, equation.before), sparse)
-        return DriftModel(fit, recording.including(runs, later.n_rows / tally.n_rows)), replace(
+        return finish_model(plan, tally.fit(plan.support, equation.before), recording, sparse), replace(
             progress, tally=tally
         )
+
+
+def _has_new_memory(model: DriftModel, runs: Runs) -> bool:
+    """Whether these rows' residuals are plainly correlated past the lag, as the first chunk's were not."""
+    plan = model.fit.plan
+    if plan.remembers or runs.count(0, 1) < FEWEST_ROWS:
+        return False
+    blocks, lag = Blocks.covering(runs).thinned(QUICK_ROWS), plan.equation.lag
+    memory = residual_memory(
+        runs, replace(plan.equation, lag=0, smoothing=1), blocks, model.fit.full.coef.value, 2 * lag + 1
+    )
+    band = np.argmax(memory.edges[:-1] >= lag)
+    is_clear = np.abs(memory.covariance[band]) > 6 * np.linalg.norm(memory.influence[:, band], axis=0)
+    return bool(np.any(is_clear & (np.abs(memory.correlation[band]) > 0.1)))

@@ -1,6 +1,6 @@
 """A fitted drift as a function of the state."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -26,15 +26,23 @@ class Recording:
     sample: np.ndarray  # rows from all over it
     is_scalar: bool = False  # y was 1-D
     is_forward: bool = True  # the velocities are means over a step, not values at the rows
+    findings: dict[str, str] = field(default_factory=dict)  # reasons to distrust a fit to it, by kind
 
     @classmethod
     def of(cls, runs: Runs, nodes: list[str], owners: list[int] | None) -> "Recording":
         sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
-        return cls(runs.names, nodes, owners, runs.dt, runs.unit, len(runs.starts), sample)
+        return cls(
+            runs.names, nodes, owners, runs.dt, runs.unit, int(np.sum(runs.stops - runs.starts > 1)), sample
+        )
 
     def describe_rows(self, n_used: int) -> str:
         runs = "" if self.n_runs is None else f", in {self.n_runs:,} run{'s' * (self.n_runs > 1)}"
         return f"{n_used:,} used{runs}"
+
+    def noting(self, kind: str, message: str | None) -> "Recording":
+        """With this finding, or without any of its kind."""
+        others = {key: each for key, each in self.findings.items() if key != kind}
+        return replace(self, findings=others if message is None else others | {kind: message})
 
     def read_from(self, source: Source) -> "Recording":
         """Of a Dask collection, only the pilot's runs were counted."""
@@ -96,14 +104,20 @@ class DriftModel:
         """The mean of the drift from each row of `states` to the next, given its values at the rows."""
         if rule == "euler":
             return drift[:-1]
-        owners, mean = self.recording.owners, (drift[:-1] + drift[1:]) / 2
+        owners, held = self.recording.owners, list(self.fit.plan.equation.held)
+        later, later_drift = states[1:], drift[1:]
+        if held:
+            later = later.astype(float)
+            later[:, held] = states[:-1, held]
+            later_drift = self.function(later)
+        mean = (drift[:-1] + later_drift) / 2
         if rule != "simpson" or owners is None:
             return mean
         # Simpson's rule within one step, with the midpoint of the cubic that matches both ends.
         middle = np.add(states[:-1, owners], states[1:, owners], dtype=float) / 2
-        middle += steps / 8 * (drift[:-1] - drift[1:])
+        middle += steps / 8 * (drift[:-1] - later_drift)
         # Inputs are never interpolated: halfway from month 12 to month 1 is not month 6.5.
-        ends = [states[:-1]] if len(owners) == states.shape[1] else [states[:-1], states[1:]]
+        ends = [states[:-1]] if len(owners) == states.shape[1] else [states[:-1], later]
         for end in ends:
             between = end.astype(float)
             between[:, owners] = middle

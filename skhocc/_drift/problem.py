@@ -13,6 +13,7 @@ from skhocc._parameters import lag_in_samples, one_of, support_mask
 from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.alignment import align
 from skhocc._runs.checks import too_few_rows
+from skhocc._runs.outliers import check_codes, find_spike
 from skhocc._solution import Plan, plan_drift
 from skhocc._terms import SHARED, Design, Terms, check_term_count
 from skhocc.basis._base import terms_of
@@ -63,13 +64,21 @@ def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any)
         raise ValueError("Every column is an input, so there is no node to fit.")
     if targets is None:
         check_nodes(runs, owners)
-        return runs, Recording.of(runs, [runs.names[owner] for owner in owners], owners)
+        recording = Recording.of(runs, [runs.names[owner] for owner in owners], owners)
+        return runs, recording.noting("spike", find_spike(runs, owners, recording.sample))
 
     alignment = align(runs, targets, holds_states=is_nested)
     matched = owners_of(targets, runs, owners) if is_nested else None
     nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
     recording = Recording.of(alignment.runs, nodes, matched)
     return alignment.runs, replace(recording, is_scalar=targets.is_flat, is_forward=alignment.is_forward)
+
+
+def checked_piece(recording: Recording, runs: Runs) -> Runs:
+    """A later piece of the recording, unless it holds a code for missing data."""
+    own = runs.values[runs.spread_rows(len(recording.sample))]
+    check_codes(runs, recording.owners or [], np.vstack([recording.sample, own]))
+    return runs
 
 
 def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
@@ -112,11 +121,22 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
     )
     support = terms.design.support(support_mask(settings.support, recording.nodes, terms.design.terms.names))
     nodes = np.array(recording.owners) if runs.targets is None else None
-    plan = plan_drift(runs, DriftEquation(terms, nodes, runs.dt, correlators=correlators), support, lag, rule)
     # A fixed lag and rule ask for Eq. 11 as it stands, on which the two forms agree.
-    if recording.owners is None or not recording.is_forward or (lag is not None and rule is not None):
-        return plan
-    return plan.corrected(recording.owners, len(runs.names))
+    owners = recording.owners if recording.is_forward and (lag is None or rule is None) else None
+    held = () if owners is None else _held_inputs(runs, owners)
+    plan = plan_drift(
+        runs, DriftEquation(terms, nodes, runs.dt, correlators=correlators, held=held), support, lag, rule
+    )
+    return plan if owners is None else plan.corrected(owners, len(runs.names))
+
+
+def _held_inputs(runs: Runs, owners: list[int]) -> tuple[int, ...]:
+    """The inputs that move in steps: they mostly keep their value from one row to the next."""
+    inputs = np.setdiff1d(np.arange(len(runs.names)), owners)
+    rows = runs.spread_rows(1000 if len(inputs) else 1, after=1)[:, None]
+    return tuple(
+        inputs[np.mean(runs.values[rows + 1, inputs] == runs.values[rows, inputs], axis=0) > 0.4].tolist()
+    )
 
 
 def owners_of(targets: Table, runs: Runs, nodes: list[int]) -> list[int] | None:

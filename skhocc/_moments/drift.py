@@ -11,6 +11,12 @@ from skhocc._runs import Window
 RULES = ("euler", "trapezoid", "simpson")
 # Simpson's span with the trapezoid's error: a fit differs from Simpson's by that error, and not by noise.
 TWO_TRAPEZOIDS = "two trapezoids"
+ARRIVAL_WEIGHTS = {
+    "euler": (),
+    "trapezoid": (1 / 2,),
+    "simpson": (1 / 3, 1 / 6),
+    TWO_TRAPEZOIDS: (1 / 4, 1 / 4),
+}
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class DriftEquation:
     rule: str = "euler"
     correlators: Whitening | None = None
     smoothing: int = 1
+    held: tuple[int, ...] = ()  # input columns that keep their value until the next row
 
     @property
     def span(self) -> int:
@@ -46,6 +53,8 @@ class DriftEquation:
         values = self.terms(window.values)
         stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], window.length))
         self.average(window, values, stacked[: len(values)])
+        if self.held:
+            self._hold(window, values, stacked[: len(values)])
         steps = (
             [window.at(window.steps, each) for each in range(self.span)] if window.steps is not None else None
         )
@@ -75,6 +84,14 @@ class DriftEquation:
             np.multiply(window.at(values, 1), 1 - first - last, out=out)
             out += first * window.at(values)
             out += last * window.at(values, 2)
+
+    def _hold(self, window: Window, values: np.ndarray, out: np.ndarray) -> None:
+        """End each step on the held inputs' old values."""
+        arriving, held = window.values.copy(), list(self.held)
+        arriving[held, :, 1:] = window.values[held, :, :-1]
+        jumps = self.terms(arriving) - values
+        for offset, weight in enumerate(ARRIVAL_WEIGHTS[self.rule], start=1):
+            out += weight * window.at(jumps, offset)
 
     def _velocities(
         self, window: Window, steps: list[np.ndarray] | None, duration: float | np.ndarray, out: np.ndarray

@@ -25,6 +25,7 @@ class Memory:
     products: np.ndarray  # (n_blocks, n_bands, n_equations)
     counts: np.ndarray  # (n_blocks, n_bands): the rows in each sum
     duration: float  # the time that one residual covers
+    n_rows: int
 
     @cached_property
     def covariance(self) -> np.ndarray:
@@ -93,6 +94,7 @@ def residual_memory(
         products,
         np.transpose(counts),
         equation.span * equation.dt,
+        int(n_rows),
     )
 
 

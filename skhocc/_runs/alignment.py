@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from skhocc._runs.checks import ticks
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import Table
 
@@ -29,6 +30,10 @@ def align(runs: Runs, y: Table, *, holds_states: bool) -> Alignment:
         1.0 if runs.steps is None else runs.dt / runs.steps[rows, None]
     )
     _check_rates(y, now)
+    if holds_states and len(rows) >= 50 and now.shape[1] == 1 and ticks((following - now)[:, 0]):
+        raise ValueError(
+            "y advances like a clock, but it is the velocities. Give times as time=, or their step as dt."
+        )
 
     def explained(velocity: np.ndarray) -> np.ndarray:
         # The size of a step shows in any term, even one whose slope averages to zero.

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from skhocc._runs.clock import TIME_NAME
+from skhocc._runs.outliers import check_codes
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import row_slices
 
 PROBE_ROWS = 512
-MISSING_CODES = (-99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0)
-TIME_NAME = re.compile(r"t|(?i:(time|timestamp|age|date|year)s?([ _(\[].*)?)")
 
 
 def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False) -> None:
@@ -22,7 +22,7 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
     if len(rows) < 2:
         raise ValueError(too_few_rows(runs, len(rows)))
     here, following = runs.values[rows].astype(float), runs.values[rows + 1].astype(float)
-    _check_missing_codes(runs, here)
+    check_codes(runs, nodes, here)
     if runs.table.labels is not None:
         _check_header(runs.names, here)
         steps = None if runs.steps is None else runs.steps[rows]
@@ -56,22 +56,6 @@ def _same(column: np.ndarray, other: np.ndarray | float) -> bool:
     )
 
 
-def _check_missing_codes(runs: Runs, sample: np.ndarray) -> None:
-    if runs.table.lowest > max(MISSING_CODES):
-        return
-    lowest = np.min(
-        [np.fmin.reduce(runs.values[rows], initial=np.inf) for rows in row_slices(runs.values)], axis=0
-    )
-    for column in np.flatnonzero(np.isclose(lowest[:, None], MISSING_CODES, rtol=1e-7).any(axis=1)):
-        others = sample[sample[:, column] > lowest[column], column]
-        if len(others) and others.min() - lowest[column] > np.ptp(others):
-            raise ValueError(
-                f"Column {runs.names[column]!r} holds {lowest[column]:g}, far from its other values: a code "
-                f"for missing data. Read the file with na_values=[{lowest[column]:g}], or replace the code "
-                "with NaN."
-            )
-
-
 def _check_header(names: list[str], sample: np.ndarray) -> None:
     if all(re.fullmatch(r"-?\d+\.\d+(e[-+]?\d+)?", name, re.IGNORECASE) for name in names):
         distance = np.abs(np.array(names, dtype=float) - np.nanmean(sample, axis=0))
@@ -94,14 +78,15 @@ def _check_bookkeeping(
     named_as_time = TIME_NAME.fullmatch(name) and _never_turns(np.atleast_2d(change)[0])
     if named_as_time or (not may_be_linear and any(ticks(each) for each in np.atleast_2d(change))):
         raise ValueError(
-            f"Column {name!r} advances like a clock or a row counter, so it is not a node. Make it the index "
-            f"(df.set_index({name!r})), drop it, or name it in inputs= if it drives the system."
+            f"Column {name!r} advances like a clock or a row counter, so it is not a node. Make it the "
+            f"index (df.set_index({name!r})), drop it, or name it in inputs= if it drives a drift. If it "
+            "is a node after all, pass an array, which is taken as it is."
         )
     if np.mean(change == 0) > 0.6 and _is_label(runs.values[:, node]):
         raise ValueError(
             f"Column {name!r} stays fixed and then moves on for good, like a label or a coarse clock. If it "
             f"names trajectories, put it first in a MultiIndex (df.set_index([{name!r}, <time>])); "
-            "otherwise drop it."
+            "otherwise drop it. If it is a node after all, pass an array, which is taken as it is."
         )
 
 
@@ -126,4 +111,6 @@ def _never_turns(change: np.ndarray) -> bool:
 def _is_label(column: np.ndarray) -> bool:
     column = column[~np.isnan(column)]
     levels = column[np.append(True, column[1:] != column[:-1])]
-    return 1 < len(levels) == len(np.unique(levels)) and bool(np.all(levels == np.round(levels)))
+    return 1 < len(levels) == len(np.unique(levels)) <= len(column) / 8 and bool(
+        np.all(levels == np.round(levels))
+    )

@@ -1,5 +1,6 @@
 """Time stamps, as a sampling step, its unit, and the places where sampling breaks off."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,6 +19,7 @@ CALENDAR_STEPS = {
     "day": ("D", 1),
     "business day": ("D", 1),
 }
+TIME_NAME = re.compile(r"t|(?i:(time|timestamp|age|date|year)s?([ _(\[].*)?)")
 PERIOD_UNITS = {"Y": "year", "Q": "quarter", "M": "month", "W": "week", "D": "day", "B": "business day"}
 
 
@@ -162,7 +164,13 @@ def _clock_with_breaks(steps: np.ndarray, unit: str, resolution: float) -> Clock
     median = float(np.quantile(steps[rising], 0.5, method="lower"))
     single = rising & (steps < EVEN_JUMP * median + resolution)
     stranded = rising[1:] & rising[:-1] & ~single[1:] & ~single[:-1]  # rows between two jumps
-    if stranded.mean() <= 0.1 and _is_one_step(steps[single], int(np.sum(~single)), resolution):
+    # Ten such rows on end are no gaps, but a stretch that was sampled more slowly.
+    has_slow_stretch = np.diff(np.flatnonzero(np.concatenate([[True], ~stranded, [True]]))).max() > 10
+    if (
+        stranded.mean() <= 0.1
+        and not has_slow_stretch
+        and _is_one_step(steps[single], int(np.sum(~single)), resolution)
+    ):
         return Clock(float(steps[single].mean()), unit, np.flatnonzero(~single) + 1)
     return _uneven_clock(steps, median, unit)
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhocc._runs.clock import Pace, read_clock
+from skhocc._runs.clock import TIME_NAME, Pace, read_clock
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import Table, read_table, row_slices
 
@@ -46,7 +46,7 @@ def read_runs(
 
     cuts = [np.array([0, len(values)]), clock.breaks]
     missing = np.empty(0, np.intp)
-    if np.isnan(table.lowest) and not keep_missing:
+    if table.has_nan and not keep_missing:
         missing = _rows_with_nan(values)
         cuts += [missing, missing + 1]
     if targets is not None:
@@ -93,6 +93,7 @@ def read_timing(
     index = indexes[0].append(indexes[1:]) if table.is_list else indexes[0]
     keys = [pd.Index(np.repeat(np.arange(len(indexes)), table.lengths))] if table.is_list else []
     if isinstance(index, pd.MultiIndex):
+        _check_levels(index)
         levels = zip(index.codes[:-1], index.levels[:-1], strict=True)
         keys += [pd.Index(pd.Categorical.from_codes(codes, level)) for codes, level in levels]
         index = index.get_level_values(-1)
@@ -113,6 +114,29 @@ def trajectory_codes(keys: list[pd.Index]) -> np.ndarray | None:
         codes = pd.factorize(key, use_na_sentinel=False)[0]
         labels = codes if labels is None else pd.factorize(labels * (int(codes.max()) + 1) + codes)[0]
     return labels
+
+
+def _check_levels(index: pd.MultiIndex) -> None:
+    def is_time(level: pd.Index) -> bool:
+        return level.dtype.kind in "mM" or bool(TIME_NAME.fullmatch(str(level.name)))
+
+    *others, last = index.levels
+    is_subdivision = str(last.name).lower().rstrip("s") in (
+        "quarter",
+        "month",
+        "week",
+        "day",
+        "hour",
+        "minute",
+        "second",
+    )
+    for level in others:
+        if is_time(level) and not (is_time(last) or is_subdivision) and len(level) > len(last):
+            raise ValueError(
+                f"The last level of a MultiIndex is read as time, but here that is {last.name!r}, while "
+                f"{level.name!r} looks like the time. Put it last, with df.swaplevel() or "
+                "df.reorder_levels()."
+            )
 
 
 def _counted(n_rows: int, labels: np.ndarray | None) -> pd.Index:

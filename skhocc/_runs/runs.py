@@ -98,7 +98,7 @@ class Runs:
             usable = self.has_margins(starts[:, None] + np.arange(length), before, after)
         values = _pieces(self.values, starts - before, before + length + after)
         targets = steps = None
-        if usable is not None and np.isnan(self.table.lowest):
+        if usable is not None and self.table.has_nan:
             values = np.where(np.isnan(values), self._filler, values)
         if self.targets is not None:
             targets = _pieces(self.targets, starts - before, before + length + after)

@@ -26,7 +26,6 @@ class Table:
     indexes: list[pd.Index | None]  # one for each member of a list, else one in all
     lengths: list[int]
     is_list: bool
-    lowest: float  # NaN if any cell is
     is_flat: bool = False  # a y that was given as 1-D
 
     @cached_property
@@ -36,6 +35,23 @@ class Table:
                 f"x{label}" for label in (range(self.values.shape[1]) if self.labels is None else self.labels)
             ]
         return [str(label) for label in self.labels]
+
+    @property
+    def has_nan(self) -> bool:
+        return bool(np.isnan(self._bounds).any())
+
+    @cached_property
+    def extremes(self) -> np.ndarray:
+        """Each column's lowest and highest value, NaN aside."""
+        return (
+            np.array([_down_columns(each, self.values) for each in (np.fmin, np.fmax)])
+            if self.has_nan
+            else self._bounds
+        )
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        return np.array([_down_columns(each, self.values) for each in (np.minimum, np.maximum)])
 
     def like(self, values: np.ndarray, columns: Sequence[Hashable] | pd.Index) -> Any:
         """Row-wise results as a frame, an array or a list, whichever was read."""
@@ -65,6 +81,7 @@ def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) 
     if isinstance(X, Table):
         return X
     X = X.compute() if is_lazy(X) else X
+    X = _as_trajectories(X, fitted)
     is_list = isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_trajectory, X))
     parts = [part.to_frame() if isinstance(part, pd.Series) else part for part in (X if is_list else [X])]
     labels = pd.Index(parts[0].columns) if hasattr(parts[0], "columns") else None
@@ -72,8 +89,8 @@ def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) 
     arrays = [_numbers(part, name) for part in parts]
     values = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
     indexes = [part.index if isinstance(part, pd.DataFrame) else None for part in parts]
-    table = Table(values, labels, indexes, [len(array) for array in arrays], is_list, float(values.min()))
-    if not (np.isfinite(table.lowest) and np.isfinite(values.max())):
+    table = Table(values, labels, indexes, [len(array) for array in arrays], is_list)
+    if np.isinf(table.extremes).any():
         _refuse_infinities(table, name)
     if fitted is not None:
         table.check_columns(fitted)
@@ -112,6 +129,32 @@ def row_slices(values: np.ndarray, cells: int = SCAN_CELLS) -> list[slice]:
     """Slices that cover the rows, so that a scan needs bounded memory."""
     step = max(1, cells // max(1, values.shape[1]))
     return [slice(start, start + step) for start in range(0, len(values), step)]
+
+
+def _down_columns(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
+    """NumPy is slow down the columns of a narrow row-major array, so rows are first laid side by side."""
+    whole = len(values) // 256 * 256
+    if whole and values.flags.c_contiguous:
+        wide = reduction.reduce(values[:whole].reshape(whole // 256, -1))
+        values = np.vstack([wide.reshape(256, -1), values[whole:]])
+    return np.asarray(reduction.reduce(values))
+
+
+def _as_trajectories(X: Any, fitted: BaseEstimator | None) -> Any:
+    """Trials stacked in a 3-D array, or a list of long 1-D arrays, which cannot be meant as rows."""
+    if isinstance(X, np.ndarray) and X.ndim == 3:
+        return list(X)
+    if (
+        isinstance(X, list | tuple)
+        and len(X)
+        and all(isinstance(each, np.ndarray) and each.ndim == 1 for each in X)
+    ):
+        lengths = {len(each) for each in X}
+        if len(lengths) > 1 or (
+            min(lengths) >= max(20, 2 * len(X)) and getattr(fitted, "n_features_in_", 1) == 1
+        ):
+            return [each[:, None] for each in X]
+    return X
 
 
 def _is_trajectory(item: Any) -> bool:

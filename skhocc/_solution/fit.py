@@ -24,6 +24,7 @@ class Fit:
     imbalances: np.ndarray  # each block's sum of correlator times residual
     counts: np.ndarray  # the rows in each block
     doubts: np.ndarray  # the changes of the right-hand side that would give the other defensible fits
+    moments: Moments | None = None  # of each block, where they were kept
 
     @cached_property
     def solution(self) -> Solution:
@@ -66,7 +67,13 @@ class Fit:
             return self
         counts = joined(self.counts, size)
         shrinkage = (1 + 1 / degrees_of_freedom(counts)) / (1 + 1 / degrees_of_freedom(self.counts))
-        return replace(self, imbalances=joined(self.imbalances, size) * np.sqrt(shrinkage), counts=counts)
+        moments = self.moments and self.moments.map(lambda part: joined(part, size))
+        return replace(
+            self,
+            imbalances=joined(self.imbalances, size) * np.sqrt(shrinkage),
+            counts=counts,
+            moments=moments,
+        )
 
     def doubting(self, deviations: list[np.ndarray]) -> "Fit":
         """The same fit, with intervals that also reach its coefficients plus each of `deviations`."""
@@ -116,7 +123,7 @@ def fit_blocks(system: System, moments: Moments, counts: np.ndarray) -> Fit:
     # A block pulls the fit towards itself, which shrinks its residuals. Half of that pull, added back,
     # makes the variance unbiased to first order (all of it would be the jackknife).
     imbalances += 0.5 * (moments.matrix @ system.solve(imbalances)[1])
-    return Fit(system, imbalances, counts, imbalances[:0])
+    return Fit(system, imbalances, counts, imbalances[:0], moments)
 
 
 def fit_imbalances(system: System, imbalances: np.ndarray, counts: np.ndarray, pull: float = 0.0) -> Fit:

@@ -9,6 +9,7 @@ from scipy import special
 from skhocc._moments import Blocks, DriftEquation, Memory, residual_memory
 from skhocc._runs import Runs
 from skhocc._solution.fit import Fit, fit_equation
+from skhocc._solution.roughness import roughness
 from skhocc._solution.solution import Estimate, degrees_of_freedom, ratio
 
 LOOK_AHEAD = 3  # rungs, so lags up to eight times as long
@@ -16,6 +17,7 @@ WEAKEST = 0.35  # of the correlators' strength at lag 1
 WEAK = 0.2  # the strength below which first-order errors are too small
 LONGEST = 4096
 SHORT_RECORD = 5000
+NEGLIGIBLE = 1e-3  # a change of the drift, relative to its size
 
 
 @dataclass(frozen=True)
@@ -70,13 +72,19 @@ class Ladder:
         """Whether enough rows remain at this lag, and the correlators still track the terms."""
         if not self.has_rows(lag):
             return False
-        # Where measurement noise swamps lag 0, even a weak fit at lag 1 is the more honest.
-        is_forced = (
-            lag == 1
-            and self.memory(0).correlation[0].min() < -0.15
-            and self.memory(0).measurement_noise().any()
-        )
-        return self.strength(lag) > (0 if is_forced else WEAKEST * (self.strength(1) if lag > 1 else WEAK))
+        return self.strength(lag) > WEAKEST * (self.strength(1) if lag > 1 else WEAK)
+
+    def first_rung(self) -> int:
+        """1 where measurement noise plainly dominates the steps, and otherwise 0.
+
+        Near an attractor, some combination of the terms can be mostly that noise. Lag 0 then fits the noise
+        itself, which leaves clean residuals and narrow errors around nonsense, so the states are asked
+        instead. Very coarse sampling looks rough, too; there the correlators must also be weak at lag 1.
+        """
+        if not self.has_rows(1) or not self.strength(1):
+            return 0
+        is_rough, is_fine = roughness(self.runs, self.equation.nodes)
+        return int(np.any(is_rough & (is_fine | (self.strength(1) < 0.4 * self.strength(0)))))
 
     def climb(self) -> LagChoice:
         """Go up while a longer lag removes more bias than it adds variance.
@@ -84,7 +92,7 @@ class Ladder:
         The end is a plateau only if the residuals' memory explains the climb and has died away. Otherwise
         no lag is known to be right: the steadiest is taken, and the others become its rivals.
         """
-        lag = 0
+        lag = first = self.first_rung()
         while True:
             memory = self.memory(lag)
             remembers = self.remembers(memory, lag, np.inf)
@@ -95,7 +103,7 @@ class Ladder:
         if not is_weak and self._has_ended(memory, lag, remembers):
             return LagChoice(lag, True, memory, [])
         # White measurement noise spoils lag 0 for a known reason, so that fit is no rival.
-        rungs = [1 if lag and memory.measurement_noise().any() else 0]
+        rungs = [1 if lag and memory.measurement_noise().any() else first]
         while rungs[-1] < lag:
             rungs.append(next_rung(rungs[-1]))
         ahead = [
@@ -159,8 +167,10 @@ class Ladder:
         return rungs
 
     def _improves(self, lag: int, longer: int, remembers: bool) -> bool:
-        variance = self.variance(lag)
-        gain = np.mean(ratio(squared_bias(self.change(lag, longer)), variance))
+        variance, bias = self.variance(lag), squared_bias(self.change(lag, longer))
+        if np.all(bias < NEGLIGIBLE**2 * np.sum(self.fit(lag).solution.field.value ** 2, axis=1)):
+            return False
+        gain = np.mean(ratio(bias, variance))
         cost = self.share * np.mean(ratio(self.variance(longer) - variance, variance))
         if remembers:
             return bool(gain > cost and self._p_value(lag, longer) < 0.05)

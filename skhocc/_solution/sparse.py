@@ -1,11 +1,13 @@
 """Term selection by significance, which has no units and so needs no threshold from the user."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from scipy import special
 
 from skhocc._solution.fit import Fit
+from skhocc._solution.ladder import WEAK
 from skhocc._solution.solution import Estimate, degrees_of_freedom
 from skhocc._solution.system import Subset
 
@@ -20,6 +22,7 @@ def select_terms(fit: Fit) -> Fit:
     criterion, and also the highest that chance would give among so many candidates. Of two terms that
     can stand in for each other, the one of higher degree has to fit better by a margin.
     """
+    fit = _with_steady_residuals(fit)
     solution, design = fit.solution, fit.system.terms.design
     dof = degrees_of_freedom(fit.counts)
     z = np.sqrt(max(np.log(fit.counts.sum()), 2 * np.log(max(solution.used.sum(), 1)) + 2))
@@ -36,6 +39,34 @@ def select_terms(fit: Fit) -> Fit:
     # Keeping one of several terms that the data cannot tell apart would credit it with the work of all.
     in_doubt = np.any(support & solution.entangled, axis=1, keepdims=True)
     return fit.restricted(support | (solution.entangled & in_doubt))
+
+
+def _with_steady_residuals(fit: Fit) -> Fit:
+    """Where correlators are weak, take the errors from a fit that leaves the weak directions out.
+
+    The full fit is wild along those, and its residuals would drown every term, the well determined included.
+    """
+    weak, terms = np.flatnonzero(fit.strength < WEAK), fit.system.terms
+    if len(weak) == 0 or fit.moments is None or fit.system.correlators is not None:
+        return fit
+    working = fit.system.solve(fit.system.total.vector)[1]
+    for equation in weak:
+        columns = terms.factor.of_equation(equation)[:, fit.solution.used[equation]]
+        basis, factor = np.linalg.qr(columns)
+        if terms.inverse is None:
+            basis = np.eye(len(columns))[:, fit.solution.used[equation]] @ np.linalg.inv(factor)
+        left, correlations, right = np.linalg.svd(
+            basis.T @ fit.system.total.matrix.of_equation(equation) @ basis
+        )
+        strong = correlations > WEAK * fit.counts.sum()
+        working[equation] = (
+            basis
+            @ right[strong].T
+            @ (left[:, strong].T @ basis.T @ fit.system.total.vector[equation] / correlations[strong])
+        )
+    imbalances, steady = fit.imbalances.copy(), fit.moments.imbalance(working)
+    imbalances[:, weak] = (steady - steady.mean(axis=0))[:, weak] * np.sqrt(1 + 1 / fit.solution.coef.dof)
+    return replace(fit, imbalances=imbalances)
 
 
 def _select(fit: Fit, equation: int, sums: Estimate, costs: np.ndarray, threshold: float) -> np.ndarray:

@@ -82,8 +82,7 @@ class Rows:
 
 
 def _with_values(table: Table, values: np.ndarray) -> Table:
-    lowest = float(values.min(initial=np.inf))
-    return replace(table, values=values, indexes=[None], lengths=[len(values)], lowest=lowest)
+    return replace(table, values=values, indexes=[None], lengths=[len(values)])
 
 
 def _stacked(first: Table, second: Table) -> Table:

@@ -31,7 +31,7 @@ def foreign_terms(transformer: Any, table: Table) -> Terms:
         raise TypeError(
             f"A basis must be a transformer, such as PolynomialBasis(order=2); got {transformer!r}."
         )
-    rows = table.values[~np.isnan(table.values).any(axis=1)] if np.isnan(table.lowest) else table.values
+    rows = table.values[~np.isnan(table.values).any(axis=1)] if table.has_nan else table.values
     transform = Transform(clone(transformer), table.labels)
     transform.transformer.fit(transform.prepare(rows))
     try:

@@ -79,15 +79,20 @@ def compare(low: Truncation, high: Truncation, alpha: float, tol: float) -> pd.D
         else:  # other blocks; the richer fit's own error bounds that of the change
             change = Estimate(richer.value - poorer.value, richer.influence, richer.influence[:0], richer.dof)
         size, p_value = np.linalg.norm(richer.value), float(np.nan_to_num(change.norm_p_value()))
-        excess = np.sqrt(np.maximum(squared_bias(change), 0))
+        conditions = _conditions(by_node.get(node), high.dof, alpha, tol)
+        # One clear new term can hide in the change of a function whose other terms are very uncertain.
+        is_chance = p_value > alpha and conditions["condition_ii"] is not False
+        effect = (
+            np.linalg.norm(change.value) if p_value > alpha else np.sqrt(np.maximum(squared_bias(change), 0))
+        )
         rows.append(
             {
                 "node": node,
                 "change": float(ratio(np.linalg.norm(change.value), size)),
                 "change_stderr": float(ratio(np.linalg.norm(change.sampling_error), size)),
                 "p_value": p_value,
-                **_conditions(by_node.get(node), high.dof, alpha, tol),
-                "agrees": bool(p_value > alpha or excess <= tol * size),
+                **conditions,
+                "agrees": bool(is_chance or effect <= tol * size),
             }
         )
     return pd.DataFrame(rows)

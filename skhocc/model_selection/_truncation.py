@@ -22,7 +22,8 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
     """Find the lowest order that two higher ones do not change.
 
     An order has converged for a node if the node's fitted function differs from those of the next two
-    orders by no more than the sampling error of the difference, or by less than ``tol``. Orders are
+    orders by no more than the sampling error of the difference, with no new term significant, or by
+    less than ``tol``. Orders are
     compared at one lag and rule, those that the highest of them chooses. The search stops at the first
     order that has converged for every node.
 

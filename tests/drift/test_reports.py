@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from skhocc import HOCCRegressor
@@ -42,6 +43,14 @@ def test_names_stay_text_in_html():
 def test_the_quick_start_simulates_lorenz(capsys):
     main([])
     assert re.search(r"dz/dt = -2\.\d+ z \+ [01]\.\d+ x y", capsys.readouterr().out)
+
+
+def test_the_quick_start_reads_several_series_without_a_header(tmp_path, capsys):
+    pd.concat([linear(1500, seed) for seed in range(3)], keys=range(3)).to_csv(
+        tmp_path / "bare.csv", header=False
+    )
+    main([str(tmp_path / "bare.csv"), "--names", "trial", "Time", "u", "v", "--series", "trial"])
+    assert "in 3 runs" in capsys.readouterr().out
 
 
 def test_the_quick_start_reads_a_file(tmp_path, capsys):

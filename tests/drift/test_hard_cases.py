@@ -1,0 +1,104 @@
+"""Data on which a plain fit is confidently wrong."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.integrate import solve_ivp
+from scipy.signal import lfilter
+
+from skhocc import HOCCRegressor, IdentificationWarning
+from skhocc.basis import PolynomialBasis
+from skhocc.model_selection import TruncationSearch
+from tests.systems import linear
+
+TIMES = np.arange(3000) * 0.02
+CYCLE = solve_ivp(
+    lambda _, s: [s[1], (1 - s[0] ** 2) * s[1] - s[0]], (0, 60), [2, 0], t_eval=TIMES, rtol=1e-11, atol=1e-12
+).y.T
+LINEAR = HOCCRegressor(PolynomialBasis(1))
+
+
+def van_der_pol(noise):
+    return pd.DataFrame(
+        CYCLE + noise * np.random.default_rng(0).standard_normal(CYCLE.shape), TIMES, ["x", "y"]
+    )
+
+
+@pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
+@pytest.mark.parametrize("noise", [0, 0.005, 0.05])
+@pytest.mark.parametrize("order", [3, 4, 5])
+def test_a_limit_cycle_is_recovered_from_a_basis_that_is_too_rich(order, noise):
+    found = HOCCRegressor(PolynomialBasis(order), sparse=True).fit(van_der_pol(noise)).coefficients().estimate
+    assert found.to_dict() == pytest.approx(
+        {("x", "y"): 1, ("y", "x"): -1, ("y", "y"): 1, ("y", "x^2 y"): -1}, abs=0.03
+    )
+
+
+@pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_the_order_of_a_limit_cycle_is_found(noise):
+    assert TruncationSearch(HOCCRegressor(PolynomialBasis())).fit(van_der_pol(noise)).best_order_ == 3
+
+
+def test_a_spike_is_named_and_a_wild_value_refused():
+    frame = linear().reset_index(drop=True)
+    frame.loc[777, "u"] = 12
+    with pytest.warns(IdentificationWarning, match="'u' leaps to 12 at row 777"):
+        LINEAR.fit(frame)
+    frame.loc[777:780, "u"] = -32768
+    with pytest.raises(ValueError, match="'u' holds -32768 at row 777"):
+        LINEAR.fit(frame)
+
+
+def test_random_walks_have_no_links_and_say_why():
+    with pytest.warns(IdentificationWarning, match="random walk"):
+        found = [
+            LINEAR.fit(np.random.default_rng(seed).normal(size=(3000, 4)).cumsum(axis=0)).adjacency_.any()
+            for seed in range(30)
+        ]
+    assert sum(found) <= 3
+
+
+def test_pairs_of_samples_cannot_rule_out_measurement_noise():
+    with pytest.warns(IdentificationWarning, match="runs are too short"):
+        model = LINEAR.fit(linear().to_numpy().reshape(-1, 2, 2))
+    assert model.summary().diagnostics.measurement_noise.isna().all()
+
+
+def test_an_input_that_moves_in_steps_is_held_between_them():
+    rng, decay = np.random.default_rng(0), np.exp(-0.1)
+    u = np.repeat(rng.normal(size=4000), 5)
+    x = lfilter([0, 1], [1, -decay], 2 * (1 - decay) * u + rng.normal(0, 0.02, len(u)))
+    frame = pd.DataFrame({"x": x, "u": u})
+    model = HOCCRegressor(PolynomialBasis(1), inputs="u", dt=0.1).fit(frame)
+    assert_allclose(model.coef_, [[-1, 2]], atol=0.01)
+    assert model.residuals(frame).x.std() == pytest.approx(0.21, rel=0.05)
+
+
+def test_a_trajectory_at_a_slower_rate_is_used():
+    assert LINEAR.fit([linear(5000, dt=0.05), linear(400, 1)]).summary().facts["Rows"].startswith("5,39")
+
+
+def test_replicates_of_one_node_may_be_plain_arrays():
+    series = [linear(size, seed, matrix=-np.eye(1)).u.to_numpy() for seed, size in enumerate([900, 900, 700])]
+    for some in series, series[:2]:
+        expected = LINEAR.fit([each[:, None] for each in some]).coef_
+        assert_allclose(LINEAR.fit(some).coef_, expected)
+
+
+def test_times_in_the_wrong_place_are_refused():
+    frame = linear()
+    with pytest.raises(ValueError, match="time="):
+        LINEAR.fit(frame.to_numpy(), frame.index.to_numpy())
+    with pytest.raises(ValueError, match="swaplevel"):
+        LINEAR.fit(pd.concat([frame] * 3, keys=range(3), names=["run"]).swaplevel().sort_index())
+
+
+def test_later_chunks_are_checked_too():
+    frame, model = linear(6000), HOCCRegressor(PolynomialBasis(1))
+    model.partial_fit(frame.iloc[:3000])
+    with pytest.raises(ValueError, match="holds -999"):
+        model.partial_fit(frame.iloc[3000:].replace(frame.u.iloc[4000], -999))
+    with pytest.warns(IdentificationWarning, match="later chunk"):
+        model.partial_fit(frame.iloc[3000:] + np.random.default_rng(0).normal(0, 0.3, (3000, 2)))
