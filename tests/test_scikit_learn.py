@@ -27,7 +27,7 @@ ESTIMATORS = [
     HOCCRegressor(PolynomialBasis(1)),
     HOCCRegressor(PolynomialBasis(2), sparse=True),
     RegimeSegmenter(HOCCRegressor(PolynomialBasis(1))),
-    TruncationSearch(HOCCRegressor(PolynomialBasis(columns=[0])), orders=[1, 2]),
+    TruncationSearch(HOCCRegressor(PolynomialBasis(columns=[0]))),
 ]
 
 

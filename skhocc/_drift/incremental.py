@@ -11,7 +11,7 @@ from skhocc._moments import Blocks, residual_memory
 from skhocc._runs import Runs
 from skhocc._runs.clock import Pace
 from skhocc._runs.outliers import find_spike
-from skhocc._solution.drift import QUICK_ROWS
+from skhocc._solution.pilot import QUICK_ROWS
 from skhocc._streaming import Rows, Tally
 
 FIRST_ROWS = 10  # beyond the lag, before there is any fit

@@ -22,11 +22,12 @@ from skhocc._phase.score import phase_score
 from skhocc._phase.screening import needs_pairwise
 from skhocc._phase.significance import link_p_values
 from skhocc._phase.solving import fits_directly, solve_phases
-from skhocc._phase.unwrap import unwrapped
+from skhocc._phase.unwrap import unwrapped, unwrapped_piece
 from skhocc._report import Summary, stderr_by_place
 from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
 from skhocc._solution import finish_drift
 from skhocc._solution.solution import ratio
+from skhocc._streaming import Source
 from skhocc._warnings import warn
 from skhocc.basis._phase import COUPLINGS
 
@@ -120,22 +121,23 @@ class PhaseNetworkEstimator(DriftEstimator):
         order = int(check_scalar(self.order, "order", Integral, min_val=1, max_val=100))
         one_of(self.coupling, "coupling", ("auto", *COUPLINGS))
         one_of(self.sparse, "sparse", (False, True))
-        runs = read_runs(X, dt=self.dt, time=time, trajectory=trajectory)
+        source = Source(X, None, time, trajectory)
+        runs = read_runs(source.pilot[0], dt=self.dt, time=time, trajectory=trajectory)
         nodes, lag = list(range(len(runs.names))), lag_in_samples(self.lag, self.tau, runs.dt)
         check_nodes(runs, nodes, may_be_linear=True)
         runs = unwrapped(runs, one_of(self.check_phases, "check_phases", (False, True)))
 
         layout = Layout(order, ~np.eye(len(nodes), dtype=bool) & (self.coupling == "pairwise"))
-        plan, fit = solve_phases(runs, layout, lag)
+        plan, fit = solve_phases(source, runs, layout, lag)
         locked, wanted = locked_pairs(runs, order), layout
         if self.coupling == "auto":
             needed = needs_pairwise(runs, plan.equation, fit.solution.coef.value, phase_blocks(runs, plan))
             wanted = Layout(order, needed & ~locked)
             if wanted.pairwise.any() and fits_directly(wanted):
-                layout, (plan, fit) = wanted, solve_phases(runs, wanted, lag)
+                layout, (plan, fit) = wanted, solve_phases(source, runs, wanted, lag)
         finished = finish_drift(plan, fit, self.sparse)
         p_value, left_out = link_p_values(runs, finished, layout), wanted.pairwise & ~layout.pairwise
-        recording = Recording.of(runs, runs.names, nodes)
+        recording = Recording.of(runs, runs.names, nodes).read_from(source)
         self._adopt(PhaseModel(finished, recording, layout, locked, p_value, left_out), runs.table)
 
         self.coupling_ = "pairwise" if layout.pairwise.any() else "difference"
@@ -261,6 +263,8 @@ class PhaseNetworkEstimator(DriftEstimator):
         runs = read_runs(read_table(X, fitted=self), dt=self.dt, time=time, trajectory=trajectory)
         # A short stretch of good phases need not go round the circle.
         return recording.in_its_unit(unwrapped(runs, self.check_phases, must_rotate=False))
+
+    _prepare = staticmethod(unwrapped_piece)
 
     def _position(self, node: str | int, parameter: str) -> int:
         return column_positions([node], self._fitted.recording.nodes, parameter)[0]

@@ -12,8 +12,8 @@ from skhocc._phase.planning import phase_blocks, plan_phases
 from skhocc._phase.products import ResidualEquation
 from skhocc._runs import Runs
 from skhocc._solution import Fit, Plan
-from skhocc._solution.drift import Rung
 from skhocc._solution.fit import all_blocks
+from skhocc._solution.plan import Rung
 
 PROBED_ROWS = 1 << 15
 FAINT = 0.025  # a correlation of the residuals that biases the drift by about as much

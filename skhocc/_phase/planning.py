@@ -15,9 +15,10 @@ from skhocc._moments.blocks import MOST_BLOCKS
 from skhocc._phase.layout import Layout
 from skhocc._runs import Runs
 from skhocc._solution import Plan, plan_drift
-from skhocc._solution.drift import QUICK_ROWS, plan_at
 from skhocc._solution.fit import all_blocks
 from skhocc._solution.ladder import Ladder, LagChoice
+from skhocc._solution.pilot import QUICK_ROWS
+from skhocc._solution.plan import plan_at
 
 SMOOTH = 0.3  # the correlation of successive residuals
 STRONG = 0.6  # the correlators' strength that a longer lag must keep

@@ -3,9 +3,11 @@
 from skhocc._phase.iteration import NotConvergedError
 from skhocc._phase.layout import Layout
 from skhocc._phase.many import solve_many
-from skhocc._phase.planning import phase_blocks, plan_phases
+from skhocc._phase.planning import is_white, phase_blocks, plan_phases, smoothing_span
+from skhocc._phase.unwrap import unwrapped_piece
 from skhocc._runs import Runs
 from skhocc._solution import Fit, Plan, fit_equation
+from skhocc._streaming import Source
 from skhocc._terms.design import MOST_MOMENT_BYTES
 
 FEWEST_NODES = 8
@@ -13,27 +15,27 @@ FEWEST_PRODUCTS = 4e9  # in a direct sum; below it, that takes about a second
 MOST_DIRECT_BYTES = 6e8  # of one copy of the matrices; a direct fit holds several
 
 
-def solve_phases(runs: Runs, layout: Layout, lag: int | None) -> tuple[Plan, Fit]:
-    """Raises if the model is too large for either way."""
-    if _is_worth_iterating(layout, runs.count(lag or 0, 2)):
+def solve_phases(source: Source, runs: Runs, layout: Layout, lag: int | None) -> tuple[Plan, Fit]:
+    """Plan on `runs`, the source's pilot. Raises if the model is too large for either way."""
+    if not source.is_lazy and _is_worth_iterating(layout, runs.count(lag or 0, 2)):
         try:
             return solve_many(runs, layout, lag)
         except NotConvergedError:
             pass
     if not fits_directly(layout):
         raise ValueError(
-            f"The model is too large: {layout.n_nodes} oscillators with up to {layout.n_places:,} terms each "
-            f"have {layout.matrix_bytes / 1e9:,.1f} GB of moments, and the limit is "
-            f"{MOST_DIRECT_BYTES / 1e9:g} GB, or {MOST_MOMENT_BYTES / 1e9:g} GB for difference coupling on a "
-            "long record of oscillators that are not locked. Lower the order, or fit fewer columns."
+            f"The model is too large: {layout.n_nodes} oscillators with up to {layout.n_places:,} terms "
+            f"each have {layout.matrix_bytes / 1e9:,.1f} GB of moments, and the limit is "
+            f"{MOST_DIRECT_BYTES / 1e9:g} GB, or {MOST_MOMENT_BYTES / 1e9:g} GB for difference coupling on "
+            "a long record, in memory, of oscillators that are not locked. Lower the order, or fit fewer "
+            "columns."
         )
     nodes = list(range(layout.n_nodes))
     plan = plan_phases(runs, layout, lag, nodes).corrected(nodes, len(nodes))
-    return plan, sum_phases(runs, plan)
-
-
-def sum_phases(runs: Runs, plan: Plan) -> Fit:
-    return fit_equation(runs, plan.equation, phase_blocks(runs, plan), plan.support)
+    if not source.is_lazy:
+        return plan, fit_equation(runs, plan.equation, phase_blocks(runs, plan), plan.support)
+    memory = plan.equation.before if is_white(plan) else max(plan.equation.before, smoothing_span(runs) // 2)
+    return plan, source.fit(runs, plan.equation, plan.support, memory, unwrapped_piece)
 
 
 def fits_directly(layout: Layout) -> bool:

@@ -36,6 +36,11 @@ def unwrapped(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
     return replace(runs, values=values)
 
 
+def unwrapped_piece(runs: Runs) -> Runs:
+    """A piece of a recording whose pilot has passed the checks."""
+    return unwrapped(runs, check=False)
+
+
 def _check_unit(name: str, span: float, steps: np.ndarray) -> None:
     """An angle in another unit shows by where it wraps: it jumps across its whole range in one step."""
     sizes = np.abs(steps)

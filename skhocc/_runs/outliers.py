@@ -14,10 +14,8 @@ ABSURD = 100  # times the range of the other values
 def check_codes(runs: Runs, nodes: Sequence[int], sample: np.ndarray) -> None:
     """Raise if a column holds a code for missing data; `sample` holds rows from all over the recording."""
     extremes = runs.table.extremes
-    distance, is_code = (
-        _distances(extremes, sample),
-        np.isclose(extremes[..., None], MISSING_CODES, rtol=1e-7).any(axis=2),
-    )
+    distance = _distances(extremes, sample)
+    is_code = np.abs(extremes[..., None] / MISSING_CODES - 1).min(axis=2) < 1e-7
     is_absurd = np.isin(np.arange(extremes.shape[1]), nodes) & np.isfinite(distance) & (distance > ABSURD)
     for end, column in np.argwhere((is_code & (distance > 1)) | is_absurd):
         value = extremes[end, column]

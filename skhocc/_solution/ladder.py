@@ -112,7 +112,10 @@ class Ladder:
             if longer == next_rung(lag) or self._p_value(lag, longer) < 0.05
         ]
         rungs += ahead or [1] * (lag == 0 and self.has_rows(1) and self.strength(1) > 0)
-        steadiest = min(rungs[:-1] or rungs, key=lambda rung: self._unsteadiness(rung, rungs))
+        steadiest = min(
+            _past_strong_memory(rungs[:-1], memory) or rungs[:-1] or rungs,
+            key=lambda rung: self._unsteadiness(rung, rungs),
+        )
         return LagChoice(
             steadiest, False, self.memory(steadiest), [rung for rung in rungs if rung != steadiest]
         )
@@ -196,6 +199,16 @@ class Ladder:
         following = rungs[min(rungs.index(lag) + 1, len(rungs) - 1)]
         error = np.maximum(squared_bias(self.change(lag, following)), 0) + self.share * self.variance(lag)
         return float(np.mean(ratio(error, self.variance(rungs[0]))))
+
+
+def _past_strong_memory(rungs: list[int], memory: Memory) -> list[int]:
+    """The rungs beyond most of a strong memory. Within it the estimate is steady, but steadily biased."""
+    correlation = np.append(memory.correlation.max(axis=1), 0)
+    if correlation[0] < 0.5:
+        return rungs
+    return [
+        rung for rung in rungs if correlation[np.searchsorted(memory.edges, rung)] < 0.25 * correlation[0]
+    ]
 
 
 def next_rung(lag: int) -> int:

@@ -50,7 +50,7 @@ def _with_steady_residuals(fit: Fit) -> Fit:
     if len(weak) == 0 or fit.moments is None or fit.system.correlators is not None:
         return fit
     working = fit.system.solve(fit.system.total.vector)[1]
-    for equation in weak:
+    for equation in weak.tolist():
         columns = terms.factor.of_equation(equation)[:, fit.solution.used[equation]]
         basis, factor = np.linalg.qr(columns)
         if terms.inverse is None:

@@ -6,8 +6,9 @@ from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from skhocc import HOCCRegressor, NoiseStructureEstimator
+from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
 from skhocc.basis import AbsoluteBasis, PolynomialBasis
+from skhocc.datasets import make_oscillators
 from tests.systems import drift_error, lorenz, relative
 
 X = lorenz(4000, dt=0.005, random_state=0).X.drop(index=10.0)
@@ -60,6 +61,15 @@ def test_the_noise_is_summed_over_partitions():
     )
     assert relative(clone(model).fit(lazy).coef_, model.fit(X).coef_) < 1e-9
     assert relative(NoiseStructureEstimator(AbsoluteBasis()).fit(lazy).coef_, model.coef_) < 0.05
+
+
+def test_wrapped_phases_and_their_noise_are_summed_over_partitions():
+    system = make_oscillators(3, 40_000, dt=0.01, strength=0.3, noise="additive", random_state=0)
+    lazy, model = dd.from_pandas(system.X, npartitions=9), PhaseNetworkEstimator(lag=1, coupling="difference")
+    assert relative(clone(model).fit(lazy).predict(system.X), model.fit(system.X).predict(system.X)) < 1e-9
+    noise = NoiseStructureEstimator(drift=PhaseNetworkEstimator()).fit(lazy)
+    assert_allclose(noise.intercept_, 1, rtol=0.03)
+    assert np.array_equal(noise.drift_.adjacency_, PhaseNetworkEstimator().fit(system.X).adjacency_)
 
 
 def test_other_arguments_are_refused():
