@@ -12,7 +12,7 @@ from skhocc._progress import tracked
 from skhocc._runs import Runs, Window
 from skhocc._threads import for_each
 
-CHUNK_CELLS = 1 << 18
+CHUNK_CELLS = 1 << 19
 PARALLEL_CELLS = 1 << 20
 
 

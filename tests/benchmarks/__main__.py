@@ -4,8 +4,6 @@ import argparse
 import warnings
 from importlib import import_module
 
-from skhocc import IdentificationWarning
-
 SUITES = (
     "drift",
     "networks",
@@ -24,7 +22,7 @@ parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.jo
 chosen = parser.parse_args().suites or SUITES
 if unknown := set(chosen) - set(SUITES):
     parser.error(f"no such suite: {', '.join(sorted(unknown))}")
-warnings.simplefilter("ignore", IdentificationWarning)
+warnings.simplefilter("ignore", UserWarning)
 for suite in chosen:
     print(f"\n===== {suite} =====", flush=True)
     import_module(f"tests.benchmarks.{suite}").main()

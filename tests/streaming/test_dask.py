@@ -64,12 +64,12 @@ def test_the_noise_is_summed_over_partitions():
 
 
 def test_wrapped_phases_and_their_noise_are_summed_over_partitions():
-    system = make_oscillators(3, 40_000, dt=0.01, strength=0.3, noise="additive", random_state=0)
+    system = make_oscillators(3, 80_000, dt=0.01, strength=0.3, noise="additive", random_state=0)
     lazy, model = dd.from_pandas(system.X, npartitions=9), PhaseNetworkEstimator(lag=1, coupling="difference")
     assert relative(clone(model).fit(lazy).predict(system.X), model.fit(system.X).predict(system.X)) < 1e-9
     noise = NoiseStructureEstimator(drift=PhaseNetworkEstimator()).fit(lazy)
     assert_allclose(noise.intercept_, 1, rtol=0.03)
-    assert np.array_equal(noise.drift_.adjacency_, PhaseNetworkEstimator().fit(system.X).adjacency_)
+    assert np.array_equal(noise.drift_.adjacency_, system.links)
 
 
 def test_other_arguments_are_refused():
