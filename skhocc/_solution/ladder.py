@@ -1,12 +1,13 @@
 """Fits at lags 0, 1, 2, 4, ..., and where along them the estimate settles."""
 
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from statistics import median
 
 import numpy as np
 from scipy import special
 
-from skhocc._moments import Blocks, DriftEquation, Memory, residual_memory
+from skhocc._moments import Blocks, DriftEquation, Memory, block_imbalances, residual_memory
 from skhocc._runs import Runs
 from skhocc._solution.fit import Fit, fit_equation
 from skhocc._solution.roughness import roughness
@@ -17,6 +18,7 @@ WEAKEST = 0.35  # of the correlators' strength at lag 1
 WEAK = 0.2  # the strength below which first-order errors are too small
 LONGEST = 4096
 SHORT_RECORD = 5000
+FAINT = 0.1  # a correlation that the error of a pilot fit could cause
 NEGLIGIBLE = 1e-3  # a change of the drift, relative to its size
 
 
@@ -54,10 +56,18 @@ class Ladder:
 
     def memory(self, lag: int) -> Memory:
         if lag not in self._memories:
-            coef, unlagged = self.fit(lag).solution.coef.value, replace(self.equation, lag=0)
-            self._memories[lag] = residual_memory(
-                self.runs, unlagged, self.memory_blocks, coef, 4 * max(lag, 2)
-            )
+            fit, unlagged, reach = self.fit(lag), replace(self.equation, lag=0), 4 * max(lag, 2)
+            coef, blocks = fit.solution.coef.value, self.memory_blocks
+            memory = residual_memory(self.runs, unlagged, blocks, coef, reach)
+            is_faint = np.abs(memory.correlation[memory.edges[:-1] >= lag]).max() < FAINT
+            if blocks.length > self.blocks.length and is_faint and self.remembers(memory, lag, np.inf):
+                # It may be the pilot's own error, most of which one Newton step on all these rows removes.
+                lagged, working = replace(self.equation, lag=lag), self.equation.terms.to_working(coef)
+                step = fit.system.solve(block_imbalances(self.runs, lagged, blocks, working).sum(axis=0))[0]
+                memory = residual_memory(
+                    self.runs, unlagged, blocks, coef + step * self.fit_rows / memory.n_rows, reach
+                )
+            self._memories[lag] = memory
         return self._memories[lag]
 
     def strength(self, lag: int) -> float:
@@ -74,6 +84,7 @@ class Ladder:
             return False
         return self.strength(lag) > WEAKEST * (self.strength(1) if lag > 1 else WEAK)
 
+    @cached_property
     def first_rung(self) -> int:
         """1 where measurement noise plainly dominates the steps, and otherwise 0.
 
@@ -92,7 +103,7 @@ class Ladder:
         The end is a plateau only if the residuals' memory explains the climb and has died away. Otherwise
         no lag is known to be right: the steadiest is taken, and the others become its rivals.
         """
-        lag = first = self.first_rung()
+        lag = first = self.first_rung
         while True:
             memory = self.memory(lag)
             remembers = self.remembers(memory, lag, np.inf)

@@ -1,5 +1,6 @@
 """Choosing a drift's rule and lag on pilot rows."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from skhocc._solution.plan import Plan, plan_at
 from skhocc._solution.solution import ratio
 
 QUICK_ROWS = 1 << 13
-THOROUGH_ROWS = 1 << 19
+THOROUGH_ROWS = 1 << 18
 THOROUGH_PRODUCTS = 2e9  # multiplications in one pilot fit
 MOST_SMOOTHING = 16
 
@@ -40,7 +41,7 @@ def plan_drift(
         quick, min(THOROUGH_ROWS, int(THOROUGH_PRODUCTS / (n_equations * n_places * (3 + design.n_own))))
     )
     # Weak memory matters the more, the longer the recording, so it is sought in a fixed share of the rows.
-    listened = quick if lag is not None and rule is not None else max(thorough // 4, blocks.n_rows // 8)
+    listened = quick if lag is not None and rule is not None else max(thorough // 2, blocks.n_rows // 8)
 
     def ladder(n_rows: int) -> Ladder:
         pilot = blocks.thinned(n_rows)
@@ -55,13 +56,17 @@ def plan_drift(
     pilot, trapezoid_error = _with_rule(ladder(quick), lag or 0) if rule is None else (ladder(quick), None)
     if lag is not None:
         return plan_at(pilot, LagChoice(lag, True, pilot.memory(lag), []), trapezoid_error)
-    # A few rows can confirm lag 0, but it takes many to tell where a memory ends.
-    if pilot.share == 1 or thorough < 2 * quick or not pilot.remembers(pilot.memory(0), 0, np.inf):
+    # A few rows can confirm lag 0 or 1, but it takes many to tell where a memory ends.
+    is_final = pilot.share == 1 or thorough < 2 * quick
+    choice = (
+        pilot.climb() if is_final or not pilot.remembers(pilot.memory(pilot.first_rung), 1, np.inf) else None
+    )
+    if choice is None or not (is_final or (choice.lag <= 1 and choice.is_settled)):
+        pilot = replace(ladder(thorough), equation=pilot.equation)
         choice = pilot.climb()
-        if pilot.share == 1 or thorough < 2 * quick or (choice.lag == 0 and choice.is_settled):
-            return _revised(pilot, choice, trapezoid_error)
-    pilot = replace(ladder(thorough), equation=pilot.equation)
-    return _revised(pilot, pilot.climb(), trapezoid_error)
+    return _revised(
+        pilot, choice, trapezoid_error, lambda: pilot if is_final else ladder(min(4 * quick, thorough))
+    )
 
 
 def _with_rule(ladder: Ladder, lag: int) -> tuple[Ladder, np.ndarray | None]:
@@ -81,15 +86,17 @@ def _with_rule(ladder: Ladder, lag: int) -> tuple[Ladder, np.ndarray | None]:
     return rules["simpson" if gain > max(cost, 0) + 0.1 else "trapezoid"], rough.coef.value - fine.coef.value
 
 
-def _revised(ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None) -> Plan:
-    """The rule was chosen at lag 0; if noise has spoilt that fit, choose it again."""
+def _revised(
+    ladder: Ladder, choice: LagChoice, trapezoid_error: np.ndarray | None, fresh: Callable[[], Ladder]
+) -> Plan:
+    """Choose the rule again, if noise had spoilt the fit at lag 0; and the smoothing, on a `fresh` ladder."""
     if trapezoid_error is not None and choice.lag > 0:
         better, trapezoid_error = _with_rule(ladder, choice.lag)
         if better is not ladder:
             ladder, choice = better, better.climb()
     plan = plan_at(ladder, choice, trapezoid_error)
     if choice.lag and choice.is_settled and choice.memory.measurement_noise().any():
-        return replace(plan, equation=_smoothed(ladder, choice.lag))
+        return replace(plan, equation=_smoothed(replace(fresh(), equation=ladder.equation), choice.lag))
     return plan
 
 
