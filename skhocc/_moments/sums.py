@@ -11,7 +11,7 @@ from skhocc._moments.bordered import Bordered
 from skhocc._moments.equation import Equation, Sides, residuals, sweep, visit
 from skhocc._runs import Runs
 
-MOST_BLOCK_CELLS = 1 << 23
+MOST_BLOCK_CELLS = 1 << 24
 
 
 @dataclass(frozen=True)

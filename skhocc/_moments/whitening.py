@@ -146,16 +146,13 @@ def _from_values(design: Design, shared: np.ndarray, own: np.ndarray, tolerance:
     inverse = Bordered(shared_inverse, right_inverse, below, corner_inverse)
 
     is_complete = bool(np.all(np.diag(factor)) and np.all(np.diagonal(corner, axis1=1, axis2=2)))
-    scaled = (
-        norms[:, None] * shared_inverse,
-        norms[:, None] * right_inverse,
-        own_norms[..., None] * corner_inverse,
+    # Unwhitened sums lose the square of these. An equation's own few terms can spare more digits.
+    of_shared = np.abs(norms[:, None] * shared_inverse).max(initial=0)
+    of_own = max(
+        np.abs(part).max(initial=0)
+        for part in (norms[:, None] * right_inverse, own_norms[..., None] * corner_inverse)
     )
-    is_mild = (
-        is_complete
-        and max(np.abs(part).max(initial=0) for part in scaled) < 200
-        and sizes.max() < 1e5 * sizes.min()
-    )
+    is_mild = is_complete and of_shared < 200 and of_own < 3000 and sizes.max() < 1e5 * sizes.min()
     return Whitening(
         design,
         Bordered(factor, right.mT, below, corner),

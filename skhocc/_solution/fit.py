@@ -7,6 +7,7 @@ import numpy as np
 
 from skhocc._moments import Blocks, Equation, Moments, Sides, Whitening, block_imbalances, sum_moments
 from skhocc._moments.blocks import affordable_blocks, joined
+from skhocc._moments.sums import MOST_BLOCK_CELLS, block_cells
 from skhocc._runs import Runs, Window
 from skhocc._solution.solution import Estimate, Solution, degrees_of_freedom, ratio
 from skhocc._solution.system import System
@@ -84,7 +85,10 @@ class Fit:
 
 
 def all_blocks(runs: Runs, equation: Equation, cells: int = INFLUENCE_CELLS) -> Blocks:
-    return Blocks.covering(runs, affordable_blocks(equation.terms.design.index.size, cells))
+    """As many as `cells` of influence allow; or somewhat fewer, if their moments can then all be kept."""
+    most = affordable_blocks(equation.terms.design.index.size, cells)
+    kept = MOST_BLOCK_CELLS // block_cells(equation)
+    return Blocks.covering(runs, min(most, kept) if 2 * kept >= most else most)
 
 
 def fit_all_rows(runs: Runs, equation: Equation, support: np.ndarray, memory: int) -> Fit:

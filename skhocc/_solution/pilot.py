@@ -34,7 +34,7 @@ def plan_drift(
         raise ValueError(
             too_few_rows(runs, usable, f"{equation.before} earlier and {equation.after} later samples")
         )
-    blocks, design = blocks or all_blocks(runs, equation, INFLUENCE_CELLS // 8), equation.terms.design
+    blocks, design = blocks or all_blocks(runs, equation, INFLUENCE_CELLS // 32), equation.terms.design
     n_equations, n_places = design.index.shape
     quick = max(QUICK_ROWS, 12 * n_places)
     thorough = max(

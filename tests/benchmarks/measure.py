@@ -1,7 +1,10 @@
 """Time, memory and error of one job done in several ways."""
 
 import tracemalloc
+from functools import partial
 from time import perf_counter
+
+LONG = 30
 
 
 def seconds(job, budget=2.0, most=25):
@@ -14,21 +17,25 @@ def seconds(job, budget=2.0, most=25):
     return min(times), result
 
 
-def megabytes(job):
-    """The peak of what Python and NumPy allocate. It misses what JAX allocates for itself."""
+def megabytes(job, traced):
+    """The peak of what Python and NumPy allocate, and the result."""
+    if not traced:
+        return float("nan"), job()
     tracemalloc.start()
-    job()
+    result = job()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    return peak / 1e6
+    return peak / 1e6, result
 
 
 def compare(title, jobs, error):
-    """Print each job beside the first. The run that measures its memory also compiles it for the timing."""
+    """Print each job beside the first. SFI is timed once compiled, and JAX hides its memory."""
     print(f"\n{title}\n{'':<30}{'seconds':>10}{'ratio':>8}{'MB':>9}{'ratio':>8}{'error':>9}{'ratio':>8}")
     first = None
     for name, job in jobs.items():
-        memory, (time, result) = megabytes(job), seconds(job)
+        time, (memory, result) = seconds(partial(megabytes, job, name != "SFI"), most=1)
+        if time < LONG or name == "SFI":  # tracing slows Python, but hardly a long job of BLAS
+            time = seconds(job)[0]
         row = time, memory, error(result)
         first = first or row
         ratios = [value / own for value, own in zip(row, first, strict=True)]

@@ -22,7 +22,9 @@ def contest(n_nodes, rivals):
         return model.predict
 
     jobs = {"skhocc, defaults": lambda: own().predict} if rivals else {}
-    jobs |= {"skhocc, with edges()": with_edges, "skhocc, sparse": lambda: own(sparse=True).predict}
+    jobs["skhocc, with edges()"] = with_edges
+    if rivals:
+        jobs["skhocc, sparse"] = lambda: own(sparse=True).predict
     jobs |= {name: lambda fit=fit: fit(states, 0.01) for name, fit in rivals.items()}
     compare(f"{n_nodes} nodes, {len(system.X):,} rows", peers.installed(jobs), peers.error_on(system))
     links = found["links"][0]
