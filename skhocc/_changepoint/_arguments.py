@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.cluster import KMeans
 from sklearn.utils import check_scalar
 
 from skhocc._changepoint._steps import Steps, explained_rows
@@ -111,4 +110,6 @@ def cluster_nodes(steps: Steps, n_clusters: int | None, seed: int) -> np.ndarray
     if n_clusters == 1:
         return np.zeros(len(courses), int)
     # Rounding keeps a change of units from tipping a tie.
+    from sklearn.cluster import KMeans  # slow to import
+
     return KMeans(n_clusters, n_init=4, random_state=seed).fit_predict(courses.round(6))
