@@ -80,7 +80,7 @@ def follow(
             for node in range(size):
                 state[nodes[node]] = guess[nodes[node]] + 0.5 * h * (later_slope[node] - slope[node])
             for node in range(size):
-                if not np.all(np.abs(state[nodes[node]]) < limits[node]):
+                if not _in_every_path(np.abs(state[nodes[node]]) < limits[node]):
                     # Infinities spread to other nodes at once; the first guess still shows where they began.
                     for each in range(size):
                         out[step, each] = guess[nodes[each]]
@@ -110,6 +110,15 @@ def _take_root(elements: np.ndarray, size: int) -> None:
             elements[_below(row, column, size)] = entry
             spare = np.maximum(spare - entry * entry, 0.0)
         elements[row] = np.sqrt(spare)
+
+
+def _in_every_path(holds: Any) -> bool:
+    return bool(np.all(holds))
+
+
+@overload(_in_every_path, inline="always")
+def _in_one_path(holds):  # type: ignore[no-untyped-def]
+    return lambda holds: holds
 
 
 def _draw(rng: np.random.Generator, like: np.ndarray) -> Any:

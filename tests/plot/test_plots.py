@@ -139,11 +139,12 @@ def test_the_wrong_model_is_refused():
 
 
 def test_the_package_imports_no_heavy_library_and_a_missing_extra_is_named():
-    script = (
-        "import sys, skhocc, skhocc.datasets, "
-        f"skhocc.preprocessing;print(sorted({'numba', 'matplotlib', 'dask', 'scipy.signal', 'sklearn.cluster'} "
-        "& set(sys.modules)));sys.modules['matplotlib'] = None; import skhocc.plot"
-    )
+    script = """
+import sys, skhocc, skhocc.datasets, skhocc.preprocessing
+print(sorted({"numba", "matplotlib", "dask", "scipy.signal", "sklearn.cluster"} & set(sys.modules)))
+sys.modules["matplotlib"] = None
+import skhocc.plot
+"""
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.strip() == "[]"
     assert 'extra "plot"' in result.stderr
