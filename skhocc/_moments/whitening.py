@@ -152,7 +152,7 @@ def _from_values(design: Design, shared: np.ndarray, own: np.ndarray, tolerance:
         np.abs(part).max(initial=0)
         for part in (norms[:, None] * right_inverse, own_norms[..., None] * corner_inverse)
     )
-    is_mild = is_complete and of_shared < 200 and of_own < 3000 and sizes.max() < 1e5 * sizes.min()
+    is_mild = is_complete and of_shared < 200 and of_own < 500 and sizes.max() < 1e5 * sizes.min()
     return Whitening(
         design,
         Bordered(factor, right.mT, below, corner),

@@ -192,7 +192,7 @@ def test_stock_transformers_work_in_both_forms_and_redundant_terms_are_named(sto
     frame = linear()
     pipeline = make_pipeline(stock, HOCCRegressor(lag=0, rule="euler")).fit(frame, velocities(frame))
     nested, terms = nest(pipeline).fit(frame), stock.fit_transform(frame)
-    expected = terms @ np.linalg.lstsq(terms[:-1], velocities(frame)[:-1])[0]
+    expected = terms @ np.linalg.lstsq(terms[:-1], velocities(frame).iloc[:-1])[0]
     assert relative(pipeline.predict(frame), expected) < 1e-8
     assert relative(nested.predict(frame), expected) < 1e-8
     assert list(nested.dropped_terms_) in (["1"], ["u_sp_5", "v_sp_5"])

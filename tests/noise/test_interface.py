@@ -98,9 +98,9 @@ def test_a_step_that_was_given_to_the_drift_alone_is_noticed():
 
 def test_a_drift_with_no_rows_to_spare_is_reported():
     with pytest.warns(IdentificationWarning, match="residuals say nothing"):
-        NoiseStructureEstimator(drift=HOCCRegressor(PolynomialBasis(4))).fit(X[:12])
+        NoiseStructureEstimator(drift=HOCCRegressor(PolynomialBasis(4))).fit(X.iloc[:12])
     with pytest.warns(IdentificationWarning, match="drift is so uncertain"):
-        NoiseStructureEstimator(drift=HOCCRegressor(PolynomialBasis(4))).fit(X[:40])
+        NoiseStructureEstimator(drift=HOCCRegressor(PolynomialBasis(4))).fit(X.iloc[:40])
 
 
 @pytest.mark.parametrize(

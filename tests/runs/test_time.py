@@ -69,7 +69,7 @@ def test_a_missing_month_is_a_gap():
 def test_uneven_stamps_use_their_real_steps():
     times = np.cumsum(np.random.default_rng(0).uniform(0.5, 1.5, 100))
     frame = noise(pd.Index(times))
-    assert_allclose(velocities(frame)[:-1], np.diff(frame, axis=0) / np.diff(times)[:, None])
+    assert_allclose(velocities(frame).iloc[:-1], np.diff(frame, axis=0) / np.diff(times)[:, None])
 
 
 def test_a_change_of_sampling_rate_loses_no_rows():

@@ -28,10 +28,10 @@ def test_a_linear_forecast_is_the_matrix_exponential():
 
 
 def test_origins_may_be_thinned_single_or_missing():
-    whole = DRIFT.forecast(X[:40], 3, substeps=5)
+    whole = DRIFT.forecast(X.iloc[:40], 3, substeps=5)
     for rows in slice(None, None, 10), slice(39, None):
-        assert_allclose(DRIFT.forecast(X[:40][rows], 3, substeps=5), whole.loc[X.index[:40][rows]])
-    assert DRIFT.forecast(X[:2].shift(), 2).isna().all(axis=1).tolist() == [
+        assert_allclose(DRIFT.forecast(X.iloc[:40].iloc[rows], 3, substeps=5), whole.loc[X.index[:40][rows]])
+    assert DRIFT.forecast(X.iloc[:2].shift(), 2).isna().all(axis=1).tolist() == [
         True,
         True,
         False,
@@ -41,19 +41,20 @@ def test_origins_may_be_thinned_single_or_missing():
 
 @given(origin=st.integers(0, 29), gap=st.integers(0, 29))
 def test_inputs_come_from_later_rows_and_stop_at_a_gap(origin, gap):
-    data = X[:30].copy()
+    data = X.iloc[:30].copy()
     data.iloc[gap] = np.nan
     found = DRIVEN.forecast(data, 5, substeps=3).loc[data.index[origin]]
     known = 0 if origin == gap else min(5, (gap if gap > origin else 30) - origin - 1)
     inputs = X["v"].iloc[origin : origin + known + 1]
     assert_allclose(
-        found[:known], simulate(DRIVEN, x0=X.iloc[origin], n_steps=known, substeps=3, inputs=inputs)[1:]
+        found.iloc[:known],
+        simulate(DRIVEN, x0=X.iloc[origin], n_steps=known, substeps=3, inputs=inputs).iloc[1:],
     )
     assert found[known:].isna().all(axis=None)
 
 
 def test_trajectories_keep_their_labels_and_their_own_inputs():
-    parts = [X[:6], X[50:56].set_axis(X.index[:6])]
+    parts = [X.iloc[:6], X.iloc[50:56].set_axis(X.index[:6])]
     stacked = pd.concat(parts, keys=["a", "b"], names=["run"])
     expected = DRIVEN.forecast(stacked, 2)
     assert expected.index.names == ["run", "origin", "lead"]

@@ -192,7 +192,7 @@ def test_a_seed_fixes_the_paths_and_the_start_is_left_alone(seed):
     )
     assert first.equals(again)
     assert not first.equals(other)
-    assert_array_equal(first.xs(0.0, level="time"), X[:3])
+    assert_array_equal(first.xs(0.0, level="time"), X.iloc[:3])
     assert starts.equals(X.iloc[:3, ::-1])
 
 
@@ -229,7 +229,7 @@ def test_leaving_the_domain_of_a_function_names_the_time():
         ([DRIFT], {"x0": [1, 2, 3]}, "a value for each of 'u', 'v'"),
         ([DRIFT], {"x0": {"u": 1, "w": 2}}, "x0 lacks 'v'"),
         ([DRIFT], {"x0": [1, np.nan]}, "NaN in 'v'"),
-        ([DRIFT], {"x0": X[:3], "n_paths": 2}, "3 starts"),
+        ([DRIFT], {"x0": X.iloc[:3], "n_paths": 2}, "3 starts"),
         ([DRIFT], {"n_steps": -1}, "n_steps"),
         ([DRIFT], {"n_steps": 10**12}, "GB of memory"),
         ([DRIFT], {"dt": 0}, "dt must be"),

@@ -127,7 +127,7 @@ def test_a_bad_chunk_spoils_nothing():
 
 
 def test_memory_mapped_float32_is_summed_in_float64_without_a_copy(tmp_path):
-    states = np.tile(lorenz(random_state=0).X.to_numpy(np.float32), (8, 1))
+    states = np.tile(lorenz(random_state=0).X.to_numpy(np.float32), (25, 1))
     np.save(tmp_path / "states.npy", states)
     model = HOCCRegressor(PolynomialBasis(2), dt=0.001, lag=0, rule="trapezoid")
     tracemalloc.start()
