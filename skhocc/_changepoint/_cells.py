@@ -2,12 +2,12 @@
 
 from math import sqrt
 
-import numba
 import numpy as np
 
 from skhocc._changepoint._model import Sums
+from skhocc._compiled import compiled
 
-_entry = numba.njit(cache=True, nogil=True, error_model="numpy")
+_entry = compiled(nogil=True, error_model="numpy")
 
 
 @_entry

@@ -15,6 +15,7 @@ import numpy as np
 from numpy.random import Generator
 
 from skhocc._changepoint._model import KEEP, REWEIGHT, REWIRE, Model, State, Sums
+from skhocc._compiled import compiled
 
 LEVEL_PRECISION = 5.0  # the paper's nu, in units of the scale
 # Standardising puts each node's mean and variance at the centre of their prior, which makes any split
@@ -29,7 +30,7 @@ _FAST_MATH = {"reassoc", "contract", "arcp", "nsz", "nnan"}  # not "ninf": log w
 _OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "fastmath": _FAST_MATH}
 # Only kernels call the helpers, which allocate nothing: they need no wrappers and no reference counts.
 _INTERNAL: dict[str, Any] = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-_entry = numba.njit(cache=True, **_OPTIONS)
+_entry = compiled(**_OPTIONS)
 _helper = numba.njit(**_OPTIONS, **_INTERNAL)
 
 _DEEPEST_DIP = 10.0

@@ -6,16 +6,16 @@ arrays. Uncompiled, a field is a function, and each number is a row of them, one
 
 from typing import Any
 
-import numba
 import numpy as np
 from numba.extending import overload, register_jitable
 
+from skhocc._compiled import compiled
 from skhocc._terms import Op
 
 TINY = float(np.finfo(float).tiny)
 
 
-@numba.njit(cache=True, nogil=True)
+@compiled(nogil=True)
 def follow_each(
     drift: tuple,
     noise: tuple,

@@ -110,7 +110,7 @@ def test_an_ensemble_spreads_with_the_fitted_covariance(basis):
     noise = NoiseStructureEstimator(structure="full").fit(mixed)
     paths = simulate(drift, noise, x0=mixed.iloc[0], n_steps=1, dt=1e-5, n_paths=40_000, random_state=0)
     assert paths.index.names == ["path", "time"]
-    assert_allclose(paths.xs(1e-5, level="time").cov() / 1e-5, noise.predict(mixed[:1])[0], atol=1.2)
+    assert_allclose(paths.xs(1e-5, level="time").cov() / 1e-5, noise.predict(mixed.iloc[:1])[0], atol=1.2)
 
 
 def test_the_calculus_is_itos():
