@@ -79,7 +79,7 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array of shape (n_rows, n_features_in_)
+        X : DataFrame or array of shape (n_rows, n_columns)
             Rows in any order. A list of trajectories is read as their rows, one after another.
         return_std : bool, default=False
             Whether to return the drift's standard error, too.
@@ -104,7 +104,7 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame, array of shape (n_rows, n_features_in_), or a list of them
+        X : DataFrame, array of shape (n_rows, n_columns), or a list of them
             The origins. Input columns are read from the later rows of the same run.
         steps : int
             The longest lead, in steps of ``dt_``.

@@ -156,7 +156,7 @@ class NoiseStructureEstimator(BaseEstimator):
 
         Parameters
         ----------
-        X : DataFrame or array of shape (n_rows, n_features_in_)
+        X : DataFrame or array of shape (n_rows, n_columns)
             Rows in any order.
         return_std : bool, default=False
             Whether to return each element's standard error, too.

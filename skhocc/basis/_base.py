@@ -22,7 +22,7 @@ class Basis(TransformerMixin, BaseEstimator):
 
     Attributes
     ----------
-    support_ : ndarray of bool, shape (n_features_in_, n_terms)
+    support_ : ndarray of bool, shape (n_columns, n_terms)
         The terms that each column's equation may hold.
     """
 

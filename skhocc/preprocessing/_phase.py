@@ -45,7 +45,7 @@ class PhaseExtractor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
 
     Attributes
     ----------
-    methods_ : ndarray of shape (n_features_in_,)
+    methods_ : ndarray of shape (n_columns,)
         The method of each column.
 
     Examples
