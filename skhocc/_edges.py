@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from skhocc._parameters import check_alpha
+
 
 def edge_table(sources: Sequence[str], targets: Sequence[str], **columns: np.ndarray) -> pd.DataFrame:
     """One row for each ordered pair of different nodes, from matrices indexed `[target, source]`."""
@@ -17,8 +19,7 @@ def edge_table(sources: Sequence[str], targets: Sequence[str], **columns: np.nda
 
 def discoveries(p_values: np.ndarray, alpha: float) -> np.ndarray:
     """What Benjamini and Hochberg's procedure keeps at a false discovery rate of `alpha`; NaN is no test."""
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
+    check_alpha(alpha)
     tested, found = ~np.isnan(p_values), np.zeros(p_values.shape, bool)
     if tested.any():
         found[tested] = stats.false_discovery_control(p_values[tested]) <= alpha

@@ -11,13 +11,14 @@ from skhocc._drift import DriftEstimator, DriftModel
 from skhocc._drift.finish import finish_model
 from skhocc._drift.fixed_points import find_fixed_points
 from skhocc._drift.incremental import FIRST_ROWS, Progress
-from skhocc._drift.problem import checked_piece, plan_problem, read_problem, read_targets
+from skhocc._drift.problem import checked_piece, plan_problem, read_problem
 from skhocc._drift.score import as_states, drift_score
-from skhocc._parameters import one_of
+from skhocc._parameters import one_of, refuse_weights
 from skhocc._progress import stage
 from skhocc._report import stderr_by_place
 from skhocc._runs import Runs, Table, read_runs, read_table
 from skhocc._runs.clock import Pace
+from skhocc._runs.targets import check_targets, read_targets
 from skhocc._streaming import Rows, Source
 
 
@@ -148,6 +149,8 @@ class HOCCRegressor(DriftEstimator):
             raise ValueError("partial_fit cannot continue a fit to a Dask collection.")
         table = read_table(X, fitted=self if is_fitted else None)
         chunk = Rows.of(table, read_targets(y), time, trajectory)
+        if is_fitted:
+            check_targets(chunk.y, self._model.recording.nodes)
         if progress is not None and progress.pace is not None:
             with stage(self.verbose, "Summing", delay=0.5):
                 model, progress = progress.extended(self._model, chunk, self.sparse)
@@ -214,8 +217,7 @@ class HOCCRegressor(DriftEstimator):
         sample_weight : None
             Not supported; a Pipeline passes it.
         """
-        if sample_weight is not None:
-            raise ValueError("score takes no sample_weight: its rows are not independent samples.")
+        refuse_weights(sample_weight)
         runs = self._read(X, y, time, trajectory)
         recording, drift = self._model.recording, self._function(runs.values)
         nodes = recording.owners if runs.targets is None else None
@@ -252,8 +254,5 @@ class HOCCRegressor(DriftEstimator):
             raise ValueError(
                 "This model was fitted to a given y, so it needs y here too: pass velocities(states)."
             )
-        if targets is not None and targets.values.shape[1] != len(recording.nodes):
-            raise ValueError(
-                f"y has {targets.values.shape[1]} columns, but the model has {len(recording.nodes)} nodes."
-            )
+        check_targets(targets, recording.nodes)
         return recording.in_its_unit(read_runs(table, targets, dt=self.dt, time=time, trajectory=trajectory))

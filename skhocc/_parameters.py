@@ -35,6 +35,16 @@ def one_of(value: Any, name: str, options: Sequence[Any]) -> Any:
     return value
 
 
+def check_alpha(alpha: float) -> None:
+    if not 0 < alpha < 1:
+        raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
+
+
+def refuse_weights(sample_weight: Any) -> None:
+    if sample_weight is not None:
+        raise ValueError("score takes no sample_weight: its rows are not independent samples.")
+
+
 def support_mask(support: Any, rows: Sequence[str], terms: Any) -> np.ndarray | None:
     """A mask `(len(rows), len(terms))` from an array, a frame with those labels, or a dict of term names."""
     if support is None:

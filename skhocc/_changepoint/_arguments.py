@@ -15,7 +15,6 @@ MAX_NODES = 1_000
 MAX_PARENTS = 10
 MAX_TIMES = 5_000
 MAX_CELLS = 50_000_000  # time points times nodes squared: the running sums take 16 bytes for each
-NODES_PER_CLUSTER = 50
 
 
 def check_parameters(parameters: dict[str, Any]) -> None:
@@ -98,18 +97,3 @@ def known_bounds(change_points: Any, steps: Steps) -> np.ndarray:
             "only serves as the past of the second, and replicates share their change points."
         )
     return bounds
-
-
-def cluster_nodes(steps: Steps, n_clusters: int | None, seed: int) -> np.ndarray:
-    """Label the nodes by k-means on their standardised time courses."""
-    courses = np.nan_to_num(steps.values).T
-    if n_clusters is None:
-        n_clusters = max(1, len(courses) // NODES_PER_CLUSTER)
-    if n_clusters > len(courses):
-        raise ValueError(f"n_clusters={n_clusters} exceeds the number of nodes, n_features={len(courses)}.")
-    if n_clusters == 1:
-        return np.zeros(len(courses), int)
-    # Rounding keeps a change of units from tipping a tie.
-    from sklearn.cluster import KMeans  # slow to import
-
-    return KMeans(n_clusters, n_init=4, random_state=seed).fit_predict(courses.round(6))

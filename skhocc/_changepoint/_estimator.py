@@ -13,12 +13,13 @@ from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._changepoint import _arguments
+from skhocc._changepoint._clusters import cluster_nodes
 from skhocc._changepoint._model import make_model
 from skhocc._changepoint._steps import Steps, explained_rows, read_steps
 from skhocc._edges import edge_table
 from skhocc._runs import read_runs, read_table
 from skhocc._runs.checks import too_few_rows
-from skhocc._warnings import IdentificationWarning
+from skhocc._warnings import warn
 
 if TYPE_CHECKING:
     from skhocc._changepoint._sampler import Posterior
@@ -171,16 +172,14 @@ class ChangePointNetworkEstimator(BaseEstimator):
         steps = read_steps(runs, has_past)
         known = None if self.change_points is None else _arguments.known_bounds(self.change_points, steps)
         if known is None and self.max_regimes > 1 and steps.n_positions < 2 * self.min_regime_length:
-            warnings.warn(
+            warn(
                 f"{steps.n_positions} time points cannot hold two regimes of min_regime_length="
-                f"{self.min_regime_length}, so no change point can be found. Lower it, or set max_regimes=1.",
-                IdentificationWarning,
-                stacklevel=2,
+                f"{self.min_regime_length}, so no change point can be found. Lower it, or set max_regimes=1."
             )
         seed = check_random_state(self.random_state).randint(2**31 - 1)
         model = make_model(
             _arguments.allowed_edges(self.regulators, runs.names),
-            _arguments.cluster_nodes(steps, self.n_clusters, seed),
+            cluster_nodes(steps, self.n_clusters, seed),
             n_positions=steps.n_positions,
             n_rows=len(steps.rows),
             max_parents=self.max_parents,

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from skhocc._runs import Runs
+from skhocc._runs.clock import units_agree
 from skhocc._solution import DriftFit
 from skhocc._solution.function import FittedFunction
 from skhocc._streaming import Source
@@ -62,7 +63,7 @@ class Recording:
         """New runs, with time in the unit that the model's rates are per."""
         if runs.unit == "sample" and self.unit != "sample":
             return runs.with_step(self.dt, self.unit)
-        if runs.unit != self.unit and runs.steps is None and not np.isclose(runs.dt, self.dt, rtol=0.02):
+        if not units_agree(self.unit, self.dt, runs.unit, runs.dt if runs.steps is None else self.dt):
             raise ValueError(
                 f"The model's rates are per {self.unit}, with dt={self.dt:.6g}, but this X has steps of "
                 f"{runs.dt:.6g} ({runs.unit}). Give it the same kind of index as in fit."

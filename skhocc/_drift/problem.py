@@ -4,18 +4,18 @@ from dataclasses import replace
 from typing import Any, Protocol
 
 import numpy as np
-import pandas as pd
 
 from skhocc._drift.model import Recording
 from skhocc._moments import RULES, DriftEquation, whiten
-from skhocc._moments.whitening import TOLERANCE
+from skhocc._moments.whitening import TOLERANCE, tolerance_of
 from skhocc._parameters import lag_in_samples, one_of, support_mask
-from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
+from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.alignment import align
-from skhocc._runs.checks import too_few_rows
+from skhocc._runs.checks import check_margins
 from skhocc._runs.outliers import check_codes, find_spike
+from skhocc._runs.targets import owners_of, read_targets
 from skhocc._solution import Plan, plan_drift
-from skhocc._terms import SHARED, Design, Terms, check_term_count
+from skhocc._terms import SHARED, Design, Terms
 from skhocc.basis._base import terms_of
 
 
@@ -29,18 +29,6 @@ class Settings(Protocol):
     support: Any
     inputs: Any
     fit_intercept: bool
-
-
-def read_targets(y: Any) -> Table | None:
-    if y is None or isinstance(y, Table):
-        return y
-    is_list = isinstance(y, list | tuple) and len(y) > 0 and getattr(y[0], "ndim", 0) > 0
-    if not is_list and not isinstance(y, pd.Series | pd.DataFrame):
-        y = np.asarray(y)
-    is_flat = not is_list and y.ndim == 1
-    return replace(
-        read_table(y[:, None] if is_flat and isinstance(y, np.ndarray) else y, "y"), is_flat=is_flat
-    )
 
 
 def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any) -> tuple[Runs, Recording]:
@@ -71,6 +59,9 @@ def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any)
     matched = owners_of(targets, runs, owners) if is_nested else None
     nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
     recording = Recording.of(alignment.runs, nodes, matched)
+    if matched:
+        check_codes(runs, matched, recording.sample)
+        recording = recording.noting("spike", find_spike(runs, matched, recording.sample))
     return alignment.runs, replace(recording, is_scalar=targets.is_flat, is_forward=alignment.is_forward)
 
 
@@ -88,17 +79,10 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
     rule = rule or (None if recording.is_forward else "euler")
     intercept = bool(one_of(settings.fit_intercept, "fit_intercept", (False, True)))
     margins = lag or 0, int(runs.targets is None or rule != "euler")
-    if (usable := runs.count(*margins)) < 2:
-        raise ValueError(
-            too_few_rows(runs, usable, f"a next sample and {lag} earlier ones" if lag else "a next sample")
-        )
+    check_margins(runs, *margins)
 
     def laid_out(terms: Terms, tolerance: float = TOLERANCE) -> Any:
-        if recording.owners is None and np.any(terms.owners != SHARED):
-            raise ValueError(
-                "A per-node basis needs to know each column of y as a column of X. Omit y, or name its "
-                "columns alike."
-            )
+        terms.check_owners(recording.owners)
         if len(terms) + intercept == 0:
             raise ValueError("The model has no terms: the basis is empty and fit_intercept is False.")
         owners = recording.owners or [SHARED] * len(recording.nodes)
@@ -110,10 +94,7 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
         )
 
     if settings.basis is None:
-        check_term_count(len(runs.names))
-        terms = laid_out(
-            Terms.of_columns(runs.names), max(TOLERANCE, 8 * float(np.finfo(runs.values.dtype).eps))
-        )
+        terms = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
     else:
         terms = laid_out(terms_of(settings.basis, runs.table))
     correlators = (
@@ -137,10 +118,3 @@ def _held_inputs(runs: Runs, owners: list[int]) -> tuple[int, ...]:
     return tuple(
         inputs[np.mean(runs.values[rows + 1, inputs] == runs.values[rows, inputs], axis=0) > 0.4].tolist()
     )
-
-
-def owners_of(targets: Table, runs: Runs, nodes: list[int]) -> list[int] | None:
-    """The column of X whose velocity each column of y is, if names or else the count tell."""
-    if targets.labels is not None and runs.table.labels is not None and set(targets.names) <= set(runs.names):
-        return [runs.names.index(name) for name in targets.names]
-    return nodes if len(nodes) == len(targets.names) else None

@@ -14,7 +14,7 @@ import numpy as np
 
 from skhocc._moments import Blocks, DriftEquation, Sides, Whitening, block_imbalances, sum_moments, whiten
 from skhocc._runs import Runs, Window
-from skhocc._runs.checks import too_few_rows
+from skhocc._runs.checks import check_margins
 from skhocc._solution import Solution, System, plan_drift
 from skhocc._solution.ladder import next_rung
 from skhocc._solution.solution import ratio
@@ -72,8 +72,7 @@ def drift_score(
     The sampling variance of the `solution` behind `drift` counts against it, too: held-out rows alone
     would let a needless term or lag win by chance in one search out of four.
     """
-    if (usable := runs.count(0, 1)) < 2:
-        raise ValueError(too_few_rows(runs, usable))
+    check_margins(runs, 0, 1)
     test, system, scale, strength = _remembered_test(runs, nodes, functions, rule)
     joint = replace(runs, values=np.hstack([runs.values, drift]))
     sums = block_imbalances(joint, test, Blocks.covering(runs, 1), np.zeros(system.support.shape)).sum(axis=0)

@@ -60,12 +60,12 @@ def residuals(equation: Equation, sides: Sides, working_coef: np.ndarray) -> np.
     return rest
 
 
-def sweep(runs: Runs, equation: Equation, blocks: Blocks) -> Iterator[tuple[slice, int, Sides]]:
-    """Chunks of several short blocks or of part of a long one: the blocks, the offset in them, the sides."""
+def sweep(runs: Runs, equation: Equation, blocks: Blocks) -> Iterator[tuple[slice, Sides]]:
+    """Chunks of several short blocks or of part of a long one: the blocks, and the sides."""
     groups, length = _chunking(equation, blocks, 0)
     for group in tracked(groups, len(groups)):
         for offset in range(0, blocks.length, length):
-            yield group, offset, _sides(runs, equation, blocks, group, offset, length, 0)
+            yield group, _sides(runs, equation, blocks, group, offset, length, 0)
 
 
 def visit(

@@ -70,7 +70,7 @@ def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = Fa
     if apart:
         visit(runs, equation, blocks, add)
     else:  # products this large keep the threads of BLAS busy
-        for _, _, sides in sweep(runs, equation, blocks):
+        for _, sides in sweep(runs, equation, blocks):
             add(slice(None), sides)
 
     top, below, corner, own_vector = sums

@@ -86,6 +86,11 @@ def whiten(
         weights = np.append(weights, np.full(len(missed), 1 / runs.count(before, after)))
 
 
+def tolerance_of(terms: np.ndarray) -> float:
+    """For terms that an earlier step computed, perhaps in single precision."""
+    return max(TOLERANCE, 8 * float(np.finfo(terms.dtype).eps))
+
+
 def ordered_qr(matrix: np.ndarray, norms: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
     """QR in which a column that the earlier ones explain gets a zero column in Q and a zero row in R."""
     n_rows, n_columns = matrix.shape

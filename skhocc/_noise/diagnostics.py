@@ -52,7 +52,7 @@ def node_diagnostics(model: NoiseModel) -> pd.DataFrame:
 
 def concerns(model: NoiseModel) -> list[str]:
     """The reasons why the data does not support the fit."""
-    plan, found = model.fit.plan, [unidentified(model.fit.solution)]
+    plan, found = model.fit.plan, [*model.recording.findings.values(), unidentified(model.fit.solution)]
     drift = plan.equation.residuals.drift
     if drift is not None and drift.fit.solution.used.sum(axis=1).max() >= drift.fit.solution.counts.sum():
         found.append("The drift has as many terms as there are rows, so its residuals say nothing of Q.")

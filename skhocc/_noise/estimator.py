@@ -9,15 +9,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._drift import Recording
-from skhocc._drift.problem import read_targets
 from skhocc._noise import diagnostics
 from skhocc._noise.drift import fitted_drift
 from skhocc._noise.fit import finish_noise, sum_noise
 from skhocc._noise.model import NoiseModel
 from skhocc._noise.problem import check_options, plan_problem, read_residuals
 from skhocc._noise.residuals import residuals_of
+from skhocc._parameters import refuse_weights
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._runs import Table, read_runs, read_table
+from skhocc._runs.outliers import find_spike
+from skhocc._runs.targets import check_targets, read_targets
 from skhocc._solution.function import FittedFunction
 from skhocc._streaming import Source
 from skhocc._warnings import warn
@@ -128,6 +130,7 @@ class NoiseStructureEstimator(BaseEstimator):
             drift = fitted_drift(self.drift, self.basis, source, self.dt)
             runs, known = drift._read(pilot, None, time, trajectory), drift._fitted.recording
             recording = Recording.of(runs, known.nodes, known.owners)
+            recording = recording.noting("spike", find_spike(runs, known.owners, recording.sample))
         else:
             runs, recording = read_residuals(self, pilot, y, time, trajectory)
         plan = plan_problem(self, runs, recording, drift)
@@ -191,18 +194,14 @@ class NoiseStructureEstimator(BaseEstimator):
         sample_weight : None
             Not supported; a Pipeline passes it.
         """
-        if sample_weight is not None:
-            raise ValueError("score takes no sample_weight: its rows are not independent samples.")
+        refuse_weights(sample_weight)
         model, table, targets = self._fitted, read_table(X, fitted=self), read_targets(y)
         if targets is None and self.drift_ is None:
             raise ValueError("This model was fitted to a given y, so it needs the residuals as y here too.")
         if targets is None:
             runs = self.drift_._read(X, None, time, trajectory)
-        elif targets.values.shape[1] != len(self.node_names_):
-            raise ValueError(
-                f"y has {targets.values.shape[1]} columns, but the model has {len(self.node_names_)} nodes."
-            )
         else:
+            check_targets(targets, model.recording.nodes)
             runs = read_runs(table, targets, dt=self.dt, time=time, trajectory=trajectory)
         runs = model.recording.in_its_unit(runs)
         return model.score(runs, residuals_of(self.drift_, runs))

@@ -11,7 +11,7 @@ from skhocc._noise.reach import Reach, choose_reach, pilot_blocks
 from skhocc._noise.residuals import Residuals
 from skhocc._noise.trials import Trials
 from skhocc._runs import Runs
-from skhocc._runs.checks import too_few_rows
+from skhocc._runs.checks import check_margins
 from skhocc._solution import Fit, Solution
 from skhocc._solution.ladder import next_rung
 from skhocc._solution.solution import ratio
@@ -89,9 +89,3 @@ def sum_noise(source: Source, runs: Runs, plan: NoisePlan, prepare: Callable[[Ru
 def finish_noise(plan: NoisePlan, fit: Fit) -> NoiseFit:
     fit = fit.doubting(plan.doubts)
     return NoiseFit(plan, fit.solution, fit.strength)
-
-
-def check_margins(runs: Runs, before: int, after: int) -> None:
-    if (usable := runs.count(before, after)) < 2:
-        reason = f"{before} earlier and {after} later samples" if before else "a next sample"
-        raise ValueError(too_few_rows(runs, usable, reason))

@@ -10,15 +10,14 @@ from skhocc._moments import Blocks, sweep
 from skhocc._noise.coarseness import allowing_for_coarseness
 from skhocc._noise.elements import Elements
 from skhocc._noise.equation import NoiseEquation
-from skhocc._noise.fit import NoiseFit, check_margins
+from skhocc._noise.fit import NoiseFit
 from skhocc._noise.reach import choose_reach
 from skhocc._noise.residuals import Residuals
 from skhocc._runs import Runs
-from skhocc._runs.table import row_slices
+from skhocc._runs.checks import check_margins
+from skhocc._runs.table import MOST_OUTPUT_BYTES, row_slices
 from skhocc._solution.function import FittedFunction
 from skhocc._solution.solution import ratio
-
-MOST_OUTPUT_BYTES = 16e9
 
 
 @dataclass(frozen=True)
@@ -74,7 +73,7 @@ class NoiseModel:
         terms = replace(solution.terms, design=self.function.design, inverse=None)
         equation = NoiseEquation(terms, residuals, self.elements, reach.lag, reach.taper)
         weight, level, gain = 0.0, np.zeros(size), np.zeros(len(self.elements))
-        for _, _, sides in sweep(runs, equation, Blocks.covering(runs, 1)):
+        for _, sides in sweep(runs, equation, Blocks.covering(runs, 1)):
             products = sides.stacked[-len(self.elements) :]
             fitted = terms.design.combine(solution.coef.value, sides.correlators)
             weights = np.ones(products.shape[1:]) if sides.weights is None else sides.weights

@@ -6,18 +6,18 @@ from typing import Any, Protocol
 import numpy as np
 
 from skhocc._drift import Recording
-from skhocc._drift.problem import owners_of, read_targets
 from skhocc._moments import Whitening, whiten
-from skhocc._moments.whitening import TOLERANCE
+from skhocc._moments.whitening import TOLERANCE, tolerance_of
 from skhocc._noise.elements import Elements
 from skhocc._noise.equation import NoiseEquation
-from skhocc._noise.fit import NoisePlan, check_margins, plan_noise
+from skhocc._noise.fit import NoisePlan, plan_noise
 from skhocc._noise.residuals import residuals_of
 from skhocc._parameters import lag_in_samples, one_of, support_mask
 from skhocc._runs import Runs, read_runs, read_table
 from skhocc._runs.alignment import EXACT, PROBE_ROWS, squared_correlation
-from skhocc._terms import SHARED, Design, Term, Terms, check_term_count
-from skhocc._warnings import warn
+from skhocc._runs.checks import check_margins
+from skhocc._runs.targets import owners_of, read_targets
+from skhocc._terms import SHARED, Design, Term, Terms
 from skhocc.basis._base import terms_of
 
 MOST_COEFFICIENTS = 5_000_000
@@ -41,9 +41,8 @@ def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: An
     runs = read_runs(read_table(X), targets, dt=settings.dt, time=time, trajectory=trajectory)
     owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
     nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
-    if doubt := _doubt_about_y(runs, owners is not None, settings.as_printed):
-        warn(doubt)
-    return runs, Recording.of(runs, nodes, owners)
+    doubt = _doubt_about_y(runs, owners is not None, settings.as_printed)
+    return runs, Recording.of(runs, nodes, owners).noting("y", doubt)
 
 
 def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Any) -> NoisePlan:
@@ -63,9 +62,7 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: An
     elif runs.targets is None:
         terms, allowed = laid_out(Terms(tuple(runs.names), ()))
     else:
-        check_term_count(len(runs.names))
-        rounding = 8 * float(np.finfo(runs.values.dtype).eps)
-        terms, allowed = laid_out(Terms.of_columns(runs.names), max(TOLERANCE, rounding))
+        terms, allowed = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
     correlators = None
     if settings.correlators is not None:
         correlators = laid_out(terms_of(settings.correlators, runs.table))[0]
@@ -112,11 +109,7 @@ def _design(
 ) -> tuple[Design, np.ndarray | None]:
     """The layout, and the terms that each element may hold where the layout does not say so."""
     is_per_node = bool(np.any(terms.owners != SHARED))
-    if owners is None and is_per_node:
-        raise ValueError(
-            "A per-node basis needs to know each column of y as a column of X. Omit y, or name its columns "
-            "alike."
-        )
+    terms.check_owners(owners)
     if not elements.is_full:
         return Design(terms, owners or [SHARED] * len(elements), dense=dense), None
     if len(elements) * (len(terms) + 1) > MOST_COEFFICIENTS:

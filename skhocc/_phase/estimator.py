@@ -12,7 +12,7 @@ from sklearn.utils import Tags, check_scalar
 from skhocc._drift import DriftEstimator, Recording
 from skhocc._drift.links import Links
 from skhocc._edges import edge_table
-from skhocc._parameters import lag_in_samples, one_of
+from skhocc._parameters import lag_in_samples, one_of, refuse_weights
 from skhocc._phase import diagnostics
 from skhocc._phase.layout import Layout
 from skhocc._phase.locking import locked_pairs
@@ -253,8 +253,7 @@ class PhaseNetworkEstimator(DriftEstimator):
         sample_weight : None
             Not supported; a Pipeline passes it.
         """
-        if sample_weight is not None:
-            raise ValueError("score takes no sample_weight: its rows are not independent samples.")
+        refuse_weights(sample_weight)
         runs = self._read(X, y, time, trajectory)
         return phase_score(self._model, runs)
 

@@ -94,7 +94,7 @@ def iterate(runs: Runs, equation: DriftEquation, blocks: Blocks) -> Iterate:
 def residual_sums(runs: Runs, residuals: ResidualEquation, blocks: Blocks) -> np.ndarray:
     """Each block's sum of correlator times residual, by place."""
     sums = np.zeros((len(blocks), *residuals.coupling.coef.shape))
-    for chunk, _, sides in sweep(runs, residuals, blocks):
+    for chunk, sides in sweep(runs, residuals, blocks):
         rest, waves = weighted_residuals(sides), sides.correlators
         left = waves[:, :-1].conj()
         left *= rest

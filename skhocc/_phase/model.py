@@ -63,8 +63,6 @@ class PhaseModel(DriftModel):
         return pd.DataFrame({"phase": phase} | self._band(node, node, angles, alpha))
 
     def _band(self, source: int, target: int, angles: np.ndarray, alpha: float) -> dict[str, np.ndarray]:
-        if not 0 < alpha < 1:
-            raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
         solution, places = self.fit.solution, self.layout.places(target)[source]
         terms = np.stack([np.sin(angles), np.cos(angles)], axis=1).reshape(len(places), -1)
         if solution.entangled[target, places].any():

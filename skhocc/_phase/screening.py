@@ -53,7 +53,7 @@ def _wave_sums(runs: Runs, residuals: ResidualEquation, block: Blocks, angles: n
     """Of the target's residual times `exp(i (m source - n target))`, `[angle, target, source]`."""
     n_nodes = runs.values.shape[1]
     sums = np.zeros((len(angles), n_nodes, n_nodes), complex)
-    for _, _, sides in sweep(runs, residuals, block):
+    for _, sides in sweep(runs, residuals, block):
         rest, waves = weighted_residuals(sides)[:, 0], sides.correlators[:, :-1, 0]
         for n in np.unique(angles[:, 1]):
             left = rest * (waves[n - 1].conj() if n > 0 else waves[-n - 1] if n < 0 else np.complex64(1))

@@ -17,7 +17,8 @@ from skhocc._edges import discoveries, edge_table
 from skhocc._regimes.links import change_p_values
 from skhocc._regimes.search import Change, find_changes
 from skhocc._regimes.timeline import SHORTEST_REGIME, Timeline, build_timeline
-from skhocc._runs import Runs
+from skhocc._runs import Runs, Table
+from skhocc._runs.targets import read_targets
 from skhocc._solution import Plan
 from skhocc._warnings import IdentificationWarning, warn
 
@@ -80,13 +81,14 @@ class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
         self._check_parameters()
         pooled = _quietly_fitted(self.estimator, X, y, time=time, trajectory=trajectory)
         runs, model = pooled._read(X, y, time, trajectory), pooled._fitted
+        targets = None if runs.targets is None else read_targets(y)
         timeline, changes = self._search(runs, model.fit.plan, pooled.lag_)
-        estimators = _regime_fits(self.estimator, runs, changes) if changes else [pooled]
+        estimators = _regime_fits(pooled, runs, targets, changes) if changes else [pooled]
         lag = max(estimators, key=lambda each: each._fitted.fit.full.counts.sum()).lag_
         if lag > pooled.lag_ or 2 * max(lag, 1) < pooled.lag_:
             # A fit across changes has residuals with a memory of their own, which misleads the choice of lag.
             timeline, changes = self._search(runs, model.fit.plan, lag)
-            estimators = _regime_fits(self.estimator, runs, changes) if changes else [pooled]
+            estimators = _regime_fits(pooled, runs, targets, changes) if changes else [pooled]
         if len(timeline) < 2 * SHORTEST_REGIME:
             warn(
                 f"{len(runs.values)} rows are too few to look for changes with this model, so none is "
@@ -179,18 +181,24 @@ def _quietly_fitted(estimator: DriftEstimator, X: Any, y: Any, **timing: Any) ->
         return clone(estimator).fit(X, y, **timing)
 
 
-def _regime_fits(estimator: DriftEstimator, runs: Runs, changes: list[Change]) -> list[DriftEstimator]:
+def _regime_fits(
+    pooled: DriftEstimator, runs: Runs, y: Table | None, changes: list[Change]
+) -> list[DriftEstimator]:
     fits = []
     for start, stop in pairwise([0, *(change.rows[0] for change in changes), len(runs.values)]):
         X = runs.values[start:stop]
         X = X if runs.table.labels is None else pd.DataFrame(X, columns=runs.table.labels, copy=False)
-        y = None if runs.targets is None else runs.targets[start:stop]
+        part = None
+        if y is not None and runs.targets is not None:
+            part = replace(
+                y, values=runs.targets[start:stop], indexes=[None], lengths=[stop - start], is_list=False
+            )
         run = (
             np.searchsorted(runs.starts, np.arange(start, stop), side="right")
             if len(runs.starts) > 1
             else None
         )
-        fits.append(_quietly_fitted(estimator, X, y, time=runs.stamps[start:stop], trajectory=run))
+        fits.append(_quietly_fitted(pooled, X, part, time=runs.stamps[start:stop], trajectory=run))
     return fits
 
 

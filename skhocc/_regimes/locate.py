@@ -100,6 +100,6 @@ class Contrast:
                 design.combine(self.direction, sides.correlators) * residuals(equation, sides, self.middle),
                 axis=0,
             )[0]
-            for _, _, sides in sweep(self.timeline.runs, equation, Blocks(np.array([first]), stop - first))
+            for _, sides in sweep(self.timeline.runs, equation, Blocks(np.array([first]), stop - first))
         ]
         return np.concatenate(chunks)

@@ -44,8 +44,6 @@ def unidentified(solution: Solution) -> str | None:
 
 def coefficient_table(solution: Solution, labels: Sequence[str], level: str, alpha: float) -> pd.DataFrame:
     """A row for each fitted or unidentified term, indexed by equation (named `level`) and term."""
-    if not 0 < alpha < 1:
-        raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
     unknown = undetermined(solution)
     cells = np.nonzero(solution.used | unknown)
     coef, unknown = solution.coef, unknown[cells]

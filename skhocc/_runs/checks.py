@@ -18,9 +18,8 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
 
     `may_be_linear` is for unwrapped phases, which grow like a clock.
     """
+    check_margins(runs, 0, 1)
     rows = runs.spread_rows(PROBE_ROWS, after=1)
-    if len(rows) < 2:
-        raise ValueError(too_few_rows(runs, len(rows)))
     here, following = runs.values[rows].astype(float), runs.values[rows + 1].astype(float)
     check_codes(runs, nodes, here)
     if runs.table.labels is not None:
@@ -38,12 +37,18 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
             raise ValueError(f"Column {name!r} duplicates column {runs.names[twin]!r}. Drop one of them.")
 
 
+def check_margins(runs: Runs, before: int, after: int) -> None:
+    """Raise unless two rows have so many earlier and later ones in their run."""
+    if (usable := runs.count(before, after)) < 2:
+        reason = f"{before} earlier and {after} later samples" if before else "a next sample"
+        raise ValueError(too_few_rows(runs, usable, reason))
+
+
 def too_few_rows(runs: Runs, usable: int, reason: str = "a next sample") -> str:
-    n_rows = len(runs.table.values)
     return (
-        f"Only {usable} of the rows (n_samples={n_rows}) have {reason} in the same run, and at least 2 are "
-        f"needed. The longest run has {np.max(runs.stops - runs.starts)} rows; NaN and jumps in time end a "
-        "run."
+        f"Only {usable} of the rows (n_samples={len(runs.table.values)}) have {reason} in the same run, and "
+        f"at least 2 are needed. The longest run has {np.max(runs.stops - runs.starts)} rows; NaN and jumps "
+        "in time end a run."
     )
 
 

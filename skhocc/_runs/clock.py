@@ -46,6 +46,14 @@ class Pace:
     is_even: bool
 
 
+def units_agree(unit: str, dt: float, other_unit: str, other_dt: float) -> bool:
+    """Whether rates per one unit are rates per the other: it is the same, or renamed with the same step."""
+    if unit == other_unit:
+        return True
+    are_fixed = {unit, other_unit} <= {"second", *CALENDAR_STEPS}
+    return not are_fixed and bool(np.isclose(dt, other_dt, rtol=0.02, atol=0))
+
+
 def read_clock(stamps: pd.Index, seams: np.ndarray, pace: Pace | None = None) -> Clock:
     """Read time stamps, none of them missing; `seams` are rows known to start a trajectory."""
     stamps = _typed(stamps)

@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_array, validate_data
 
 SCAN_CELLS = 1 << 20
+MOST_OUTPUT_BYTES = 16e9  # of any result with a row for each row
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from skhocc._runs.table import MOST_OUTPUT_BYTES
 from skhocc._simulation.field import Field
-
-MOST_OUTPUT_BYTES = 16e9
 
 
 class Divergence(ValueError):

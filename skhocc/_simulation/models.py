@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.pipeline import Pipeline
 
+from skhocc._runs.clock import units_agree
 from skhocc._runs.table import listing
 from skhocc._simulation.field import Field
 from skhocc._simulation.integrator import Divergence, Dynamics
@@ -132,7 +133,7 @@ def check_pair(drift: Model, noise: Model | None) -> None:
             f"noise has {listing(noise.node_names)} among {listing(noise.columns)}. Fit both to the same "
             "columns."
         )
-    if noise.unit != drift.unit and not np.isclose(noise.dt, drift.dt, rtol=1e-3, atol=0):
+    if not units_agree(drift.unit, drift.dt, noise.unit, noise.dt):
         raise ValueError(
             f"The drift is per {drift.unit} (dt={drift.dt:.6g}), but the noise is per {noise.unit} "
             f"(dt={noise.dt:.6g}). Fit both with the same index or dt."

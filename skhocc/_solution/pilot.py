@@ -8,7 +8,7 @@ import numpy as np
 from skhocc._moments import Blocks, DriftEquation
 from skhocc._moments.drift import TWO_TRAPEZOIDS
 from skhocc._runs import Runs
-from skhocc._runs.checks import too_few_rows
+from skhocc._runs.checks import check_margins
 from skhocc._solution.fit import INFLUENCE_CELLS, all_blocks
 from skhocc._solution.ladder import Ladder, LagChoice, squared_bias
 from skhocc._solution.plan import Plan, plan_at
@@ -30,10 +30,7 @@ def plan_drift(
 ) -> Plan:
     """Choose whichever of `lag` and `rule` is None, on pilot rows from the start of each of `blocks`."""
     equation = replace(equation, lag=lag or 0, rule=rule or "trapezoid")
-    if (usable := runs.count(equation.before, equation.after)) < 2:
-        raise ValueError(
-            too_few_rows(runs, usable, f"{equation.before} earlier and {equation.after} later samples")
-        )
+    check_margins(runs, equation.before, equation.after)
     blocks, design = blocks or all_blocks(runs, equation, INFLUENCE_CELLS // 32), equation.terms.design
     n_equations, n_places = design.index.shape
     quick = max(QUICK_ROWS, 12 * n_places)

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from skhocc._moments import Whitening
+from skhocc._parameters import check_alpha
 
 NORMAL_95 = 1.959963984540054
 
@@ -36,6 +37,7 @@ class Estimate:
         return np.hypot(self.sampling_error, np.abs(self.doubts).max(axis=0, initial=0) / NORMAL_95)
 
     def interval(self, alpha: float = 0.05) -> tuple[np.ndarray, np.ndarray]:
+        check_alpha(alpha)
         half = special.stdtrit(self.dof, 1 - alpha / 2) * self.sampling_error
         low, high = self.doubts.min(axis=0, initial=0), self.doubts.max(axis=0, initial=0)
         return self.value - np.hypot(half, low), self.value + np.hypot(half, high)

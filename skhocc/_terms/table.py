@@ -67,6 +67,7 @@ class Terms:
     @classmethod
     def of_columns(cls, columns: Sequence[str]) -> "Terms":
         """Each column as a term."""
+        check_term_count(len(columns))
         return cls(
             tuple(columns), tuple(Term((Factor("power", column),)) for column in range(len(columns))), True
         )
@@ -131,6 +132,13 @@ class Terms:
         return not self.are_columns and all(
             term.factors == (Factor("power", term.factors[0].column),) for term in self.terms
         )
+
+    def check_owners(self, nodes: Sequence[int] | None) -> None:
+        if nodes is None and np.any(self.owners != SHARED):
+            raise ValueError(
+                "A per-node basis needs to know each column of y as a column of X. Omit y, or name its "
+                "columns alike."
+            )
 
     def support(self, nodes: Sequence[int]) -> np.ndarray:
         """Which terms each node's equation may hold, `(n_nodes, n_terms)`."""

@@ -10,11 +10,9 @@ from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._runs import Table, column_positions, read_table
-from skhocc._runs.table import row_slices
+from skhocc._runs.table import MOST_OUTPUT_BYTES, row_slices
 from skhocc._terms import Program, Terms
 from skhocc.basis._foreign import foreign_terms
-
-MOST_OUTPUT_BYTES = 16e9
 
 
 class Basis(TransformerMixin, BaseEstimator):

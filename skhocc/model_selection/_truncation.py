@@ -101,7 +101,7 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
             return estimator.fit(X, y, **fit_params)
 
         def truncation(order: int, shared: dict[str, Any]) -> Truncation:
-            if (key := (order, *shared.values())) not in fits:
+            if (key := (order, *shared.items())) not in fits:
                 fits[key] = Truncation.of(fitted(order, sparse=False, **shared), X)
             return fits[key]
 
@@ -192,8 +192,8 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
 def _choices(estimator: Any) -> dict[str, Any]:
     """Parameters that fix what a fitted estimator chose for itself."""
     chosen = {
-        name: getattr(estimator, f"{name}_")
-        for name in ("lag", "rule", "coupling")
-        if hasattr(estimator, f"{name}_")
+        name: getattr(estimator, f"{name}_") for name in ("lag", "rule") if hasattr(estimator, f"{name}_")
     }
+    if getattr(estimator, "coupling_", None) == "difference":  # "pairwise" may hold for a few pairs only
+        chosen["coupling"] = "difference"
     return chosen | {"tau": None} if "lag" in chosen else chosen

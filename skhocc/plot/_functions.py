@@ -127,7 +127,7 @@ def _binned_residuals(
     system, coef = model._fitted.fit.plan.equation, model._function.solution.coef.value
     working, whole = system.terms.to_working(coef), Blocks(np.array([0]), len(state))
     rest = np.concatenate(
-        [residuals(system, sides, working)[equation, 0] for _, _, sides in sweep(runs, system, whole)]
+        [residuals(system, sides, working)[equation, 0] for _, sides in sweep(runs, system, whole)]
     )
     rows = np.flatnonzero(runs.has_margins(np.arange(len(state)), system.before, system.after))
     bins = min(bins, len(rows) // 10)

@@ -5,6 +5,9 @@ from typing import Any
 import pandas as pd
 
 from skhocc._runs import read_runs
+from skhocc._runs.checks import PROBE_ROWS
+from skhocc._runs.outliers import check_codes, find_spike
+from skhocc._warnings import warn
 
 
 def velocities(X: Any, dt: float | None = None, *, time: Any = None, trajectory: Any = None) -> Any:
@@ -33,5 +36,10 @@ def velocities(X: Any, dt: float | None = None, *, time: Any = None, trajectory:
     [2.0, 4.0, nan, -6.0, nan]
     """
     runs = read_runs(X, dt=dt, time=time, trajectory=trajectory)
+    # In a Pipeline, no later step sees the states.
+    nodes, sample = range(len(runs.names)), runs.values[runs.spread_rows(PROBE_ROWS)]
+    check_codes(runs, nodes, sample)
+    if spike := find_spike(runs, nodes, sample):
+        warn(spike)
     result = runs.like(runs.velocities(), runs.table.labels)
     return result.iloc[:, 0].rename(X.name) if isinstance(X, pd.Series) else result

@@ -10,6 +10,7 @@ from scipy.signal import lfilter
 from skhocc import HOCCRegressor, IdentificationWarning
 from skhocc.basis import PolynomialBasis
 from skhocc.model_selection import TruncationSearch
+from skhocc.preprocessing import velocities
 from tests.systems import linear
 
 TIMES = np.arange(3000) * 0.02
@@ -102,3 +103,17 @@ def test_later_chunks_are_checked_too():
         model.partial_fit(frame.iloc[3000:].replace(frame.u.iloc[4000], -999))
     with pytest.warns(IdentificationWarning, match="later chunk"):
         model.partial_fit(frame.iloc[3000:] + np.random.default_rng(0).normal(0, 0.3, (3000, 2)))
+
+
+def test_a_code_for_missing_data_is_caught_on_the_way_into_a_pipeline():
+    frame = linear()
+    with pytest.raises(ValueError, match="holds -999"):
+        velocities(frame.replace(frame.u.iloc[50], -999))
+
+
+def test_new_rows_must_have_the_models_unit_and_the_order_of_its_nodes():
+    daily = linear(1500).set_axis(pd.date_range("1900", periods=1500))
+    with pytest.raises(ValueError, match="per day"):
+        LINEAR.fit(daily).score(daily.set_axis(pd.date_range("1900", periods=1500, freq="MS")))
+    with pytest.raises(ValueError, match="in the order"):
+        HOCCRegressor().fit(daily, velocities(daily)).score(daily, velocities(daily)[["v", "u"]])

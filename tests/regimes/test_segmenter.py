@@ -84,6 +84,7 @@ def test_it_ends_a_pipeline():
     X = switching([0, 1], [5000, 5000])
     model = make_pipeline(PolynomialBasis(1), RegimeSegmenter(HOCCRegressor())).fit(X, velocities(X))[-1]
     assert model.change_points_ == pytest.approx([5000], abs=300)
+    assert list(model.estimators_[1].node_names_) == ["u", "v"]
 
 
 def test_a_coupling_that_switches_on_between_oscillators_is_named():
