@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
 from skhocc._parameters import check_alpha
 
@@ -19,6 +18,8 @@ def edge_table(sources: Sequence[str], targets: Sequence[str], **columns: np.nda
 
 def discoveries(p_values: np.ndarray, alpha: float) -> np.ndarray:
     """What Benjamini and Hochberg's procedure keeps at a false discovery rate of `alpha`; NaN is no test."""
+    from scipy import stats  # slow to import
+
     check_alpha(alpha)
     tested, found = ~np.isnan(p_values), np.zeros(p_values.shape, bool)
     if tested.any():

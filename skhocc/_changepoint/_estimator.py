@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics import r2_score
 from sklearn.utils import Tags, check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
@@ -299,6 +298,8 @@ class ChangePointNetworkEstimator(BaseEstimator):
         float
             The mean R²; higher is better.
         """
+        from sklearn.metrics import r2_score  # slow to import
+
         check_is_fitted(self)
         runs = read_runs(read_table(X, fitted=self), time=time, trajectory=trajectory, keep_missing=True)
         rows = explained_rows(runs, has_past=True)
