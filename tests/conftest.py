@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
@@ -14,3 +15,10 @@ def data():
     if not os.environ.get("SKHOCC_DATA"):
         pytest.skip("SKHOCC_DATA is not set")
     return Path(os.environ["SKHOCC_DATA"])
+
+
+@pytest.fixture
+def one_thread():
+    """Each thread holds a chunk of its own, so peak memory depends on the machine unless they are fixed."""
+    with threadpool_limits(1):
+        yield

@@ -214,6 +214,7 @@ def test_residuals_are_velocities_less_the_drift_over_the_step():
     )
 
 
+@pytest.mark.usefixtures("one_thread")
 def test_the_nested_form_never_holds_the_term_matrix():
     states = lorenz(random_state=0).X.to_numpy()
     tracemalloc.start()

@@ -126,6 +126,7 @@ def test_a_bad_chunk_spoils_nothing():
     assert_same_fit(model.partial_fit(X.iloc[2000:]), clone(FIXED).fit(X))
 
 
+@pytest.mark.usefixtures("one_thread")
 def test_memory_mapped_float32_is_summed_in_float64_without_a_copy(tmp_path):
     states = np.tile(lorenz(random_state=0).X.to_numpy(np.float32), (25, 1))
     np.save(tmp_path / "states.npy", states)
