@@ -1,11 +1,11 @@
 """Recover a noisy nonlinear network from its time series."""
 
 from skhocc._changepoint import ChangePointNetworkEstimator
-from skhocc._hocc import HOCCRegressor
+from skhocc._estimators.drift.estimator import HOCCRegressor
+from skhocc._estimators.noise.estimator import NoiseStructureEstimator
+from skhocc._estimators.phase import PhaseNetworkEstimator
+from skhocc._estimators.regimes import RegimeSegmenter
 from skhocc._nest import nest
-from skhocc._noise import NoiseStructureEstimator
-from skhocc._phase import PhaseNetworkEstimator
-from skhocc._regimes import RegimeSegmenter
 from skhocc._simulation.simulate import simulate
 from skhocc._warnings import IdentificationWarning
 

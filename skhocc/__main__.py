@@ -2,12 +2,12 @@
 
 import argparse
 import sys
-import warnings
 from collections.abc import Sequence
 
 import pandas as pd
 
-from skhocc import HOCCRegressor, IdentificationWarning
+from skhocc import HOCCRegressor
+from skhocc._warnings import quiet
 from skhocc.basis import PolynomialBasis
 from skhocc.datasets import make_lorenz
 
@@ -45,9 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         if options.csv is None:
             print("No file given: simulating the noisy Lorenz system (sigma = 10, rho = 28, beta = 8/3).\n")
         frame = make_lorenz(random_state=0).X if options.csv is None else _frame(options)
-        with warnings.catch_warnings(
-            action="ignore", category=IdentificationWarning
-        ):  # the summary repeats them
+        with quiet():  # the summary repeats them
             model = HOCCRegressor(PolynomialBasis(options.order), dt=options.dt, sparse=True).fit(frame)
     except KeyError as error:
         sys.exit(f"error: no such column: {error}")

@@ -10,16 +10,60 @@ import pandas as pd
 from skhocc._runs.table import listing
 
 
+def is_auto(value: Any) -> bool:
+    return isinstance(value, str) and value == "auto"
+
+
+def chosen(value: Any, name: str, options: Sequence[str]) -> str | None:
+    """One of `options`, or None for "auto"."""
+    return None if one_of(value, name, ("auto", *options)) == "auto" else value
+
+
+def smoothing_rows(smoothing: Any) -> int | None:
+    if is_auto(smoothing):
+        return None
+    if (
+        isinstance(smoothing, bool)
+        or not isinstance(smoothing, Integral)
+        or int(smoothing).bit_count() != 1
+        or int(smoothing) < 0
+    ):
+        raise ValueError(
+            f"smoothing must be 'auto' or a number of rows: 1, 2, 4, 8 and so on; got {smoothing!r}."
+        )
+    return int(smoothing)
+
+
+def variances(given: Any, nodes: Sequence[str]) -> np.ndarray | None:
+    """Each node's measurement variance, from one number, one for each, or some by name; None for "auto"."""
+    if is_auto(given):
+        return None
+    if isinstance(given, dict | pd.Series):
+        named = {str(name): value for name, value in given.items()}
+        _check_known(list(named), nodes, "nodes", "measurement_noise")
+        given = [named.get(node, 0.0) for node in nodes]
+    values = np.asarray(0.0 if given is None else given)
+    if (
+        values.dtype.kind not in "fiu"
+        or values.shape not in ((), (len(nodes),))
+        or not np.all((values >= 0) & (values < np.inf))
+    ):
+        raise ValueError(
+            "measurement_noise must be 'auto' or a variance of 0 or more: one for all nodes, or one for "
+            f"each of {listing(nodes)}; got {given!r}."
+        )
+    return np.broadcast_to(values, len(nodes)).astype(float)
+
+
 def lag_in_samples(lag: Any, tau: Any, dt: float) -> int | None:
     """The lag that `lag` or `tau` fixes, or None if it is to be chosen."""
-    is_auto = isinstance(lag, str) and lag == "auto"
-    if not is_auto and (isinstance(lag, bool) or not isinstance(lag, Integral) or int(lag) < 0):
+    if not is_auto(lag) and (isinstance(lag, bool) or not isinstance(lag, Integral) or int(lag) < 0):
         raise ValueError(
             f"lag must be 'auto' or a whole number of samples, 0 or more; got {lag!r}. For a time, use tau."
         )
     if tau is None:
-        return None if is_auto else int(lag)
-    if not is_auto:
+        return None if is_auto(lag) else int(lag)
+    if not is_auto(lag):
         raise ValueError(
             f"Give lag (in samples) or tau (in time units), not both; got lag={lag} and tau={tau}."
         )
@@ -68,6 +112,6 @@ def support_mask(support: Any, rows: Sequence[str], terms: Any) -> np.ndarray | 
     return mask.astype(bool)
 
 
-def _check_known(given: list[Any], known: Sequence[str], kind: str) -> None:
+def _check_known(given: list[Any], known: Sequence[str], kind: str, parameter: str = "support") -> None:
     if unknown := sorted(set(given) - set(known), key=str):
-        raise ValueError(f"support names {listing(unknown)}, but the {kind} are {listing(known)}.")
+        raise ValueError(f"{parameter} names {listing(unknown)}, but the {kind} are {listing(known)}.")

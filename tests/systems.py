@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
+from scipy import linalg, signal
 
 from skhocc.datasets import make_double_well, make_lorenz, make_network
 
@@ -29,6 +29,23 @@ def linear(n_rows=2000, seed=0, dt=0.1, matrix=ROTATION, times=None):
         decay, spread = transition(step)
         rows.append(decay @ rows[-1] + spread @ rng.standard_normal(len(matrix)))
     return pd.DataFrame(rows, pd.Index(times, name="time"), list("uvw"[: len(matrix)]))
+
+
+def autoregression(own, weight, n_nodes, n_rows, seed=0):
+    """A chain of maps, x[i] -> own x[i] + weight x[i - 1] + unit noise."""
+    columns = np.random.default_rng(seed).standard_normal((n_nodes, n_rows))
+    for node in range(n_nodes):
+        columns[node, 1:] += weight * columns[node - 1, :-1] * (node > 0)
+        columns[node] = signal.lfilter([1], [1, -own], columns[node])
+    return pd.DataFrame(columns.T).add_prefix("x")
+
+
+def held_input(u, dt=0.1):
+    """Exact samples of dx = (2 u - x) dt + 0.1 dW, where u keeps its value through each step."""
+    decay = np.exp(-dt)
+    kicks = np.random.default_rng(5).normal(0, 0.1 * np.sqrt((1 - decay**2) / 2), len(u))
+    x = signal.lfilter([0, 1], [1, -decay], 2 * (1 - decay) * u + kicks)
+    return pd.DataFrame({"x": x, "u": u}, np.arange(len(u)) * dt)
 
 
 def relative(estimate, truth):

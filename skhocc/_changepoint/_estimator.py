@@ -73,6 +73,8 @@ class ChangePointNetworkEstimator(BaseEstimator):
         Their time stamps.
     change_point_probability_ : ndarray of shape (n_rows,)
         The probability that a regime starts at each row's time.
+    probability_by_time_ : Series
+        The same, once for each time.
     n_regimes_probability_ : ndarray
         Entry ``k`` is the probability that there are ``k`` regimes.
     node_change_probability_, rewiring_probability_ : ndarray of shape (n_regimes - 1, n_nodes)
@@ -225,7 +227,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
         self.change_times_, self._last_times = steps.times[starts], steps.times[starts - 1]
         self.change_points_ = np.argmax(steps.time_of_row == starts[:, None], axis=1)
         self.change_point_probability_ = by_time[steps.time_of_row]
-        self._probability_by_time = pd.Series(by_time[:-1], steps.times)
+        self.probability_by_time_ = pd.Series(by_time[:-1], steps.times)
         self.n_regimes_probability_ = estimate.n_regimes_probability
         self.node_change_probability_ = posterior.node_change_probability
         self.rewiring_probability_ = posterior.rewiring_probability

@@ -1,26 +1,24 @@
-"""Sums over rows: all that the first paper needs from a recording."""
+"""Sums over rows that merge: the moments of any linear equation, and autocovariances."""
 
 from skhocc._moments.blocks import Blocks
 from skhocc._moments.bordered import Bordered
-from skhocc._moments.drift import RULES, DriftEquation
-from skhocc._moments.equation import Equation, Sides, sweep
-from skhocc._moments.memory import Memory, residual_memory
-from skhocc._moments.sums import Moments, block_imbalances, sum_moments
+from skhocc._moments.equation import Equation, Sides
+from skhocc._moments.running import RunningMoments
+from skhocc._moments.sums import Moments, correlator_gram, moment_residuals, sum_moments
+from skhocc._moments.sweep import sweep
 from skhocc._moments.whitening import Whitening, ordered_qr, whiten
 
 __all__ = [
-    "RULES",
     "Blocks",
     "Bordered",
-    "DriftEquation",
     "Equation",
-    "Memory",
     "Moments",
+    "RunningMoments",
     "Sides",
     "Whitening",
-    "block_imbalances",
+    "correlator_gram",
+    "moment_residuals",
     "ordered_qr",
-    "residual_memory",
     "sum_moments",
     "sweep",
     "whiten",

@@ -8,25 +8,37 @@ from skhocc._runs import Runs
 
 MOST_BLOCKS = 128
 FEWEST_BLOCKS = 10
+MEMORIES_PER_BLOCK = 6
+# With it, the 2 * MOST_BLOCKS edges together keep less measurement noise than the record's own two ends.
+LONGEST_TAPER = 2 * MOST_BLOCKS
 
 
 @dataclass(frozen=True)
 class Blocks:
-    """Block `b` is the `length` rows from `starts[b]`."""
+    """Block `b` is the `length` rows from `starts[b]`; neighbours fade into each other over `taper` rows.
+
+    The measurement noise of a row at an edge enters the sums on both sides with opposite signs. It cancels
+    in the total, but sharp blocks would count it as scatter. A taper of `t` rows leaves `1 / t` of that
+    variance, and the total as it was.
+    """
 
     starts: np.ndarray
     length: int
+    taper: int = 0
 
     @classmethod
-    def covering(cls, runs: Runs, most: int = MOST_BLOCKS) -> "Blocks":
-        """All rows of the runs, in no more than about `most` blocks."""
+    def covering(
+        cls, runs: Runs, most: int = MOST_BLOCKS, memory: int = 0, is_tapered: bool = False
+    ) -> "Blocks":
+        """All rows of the runs, in no more than about `most` blocks that outlast `memory` rows."""
         n_rows = int(np.sum(runs.stops - runs.starts))
-        return cls.of_length(runs, -(-n_rows // min(most, wanted_blocks(n_rows))))
+        length = -(-n_rows // min(most, wanted_blocks(n_rows, memory, is_tapered)))
+        return cls.of_length(runs, length, taper_for(length) * is_tapered)
 
     @classmethod
-    def of_length(cls, runs: Runs, length: int) -> "Blocks":
-        grid = cls(np.arange(runs.starts[0], runs.stops[-1], length), length)
-        return cls(grid.starts[grid.counts(runs, 0, 0) > 0], length)
+    def of_length(cls, runs: Runs, length: int, taper: int = 0) -> "Blocks":
+        starts = np.arange(runs.starts[0] - taper // 2, runs.stops[-1] + taper // 2, length)
+        return cls(starts[cls(starts - taper // 2, length + taper).counts(runs, 0, 0) > 0], length, taper)
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -35,10 +47,22 @@ class Blocks:
     def n_rows(self) -> int:
         return len(self) * self.length
 
+    @property
+    def overlap(self) -> float:
+        return self.taper / self.length
+
+    def weights(self, positions: np.ndarray) -> np.ndarray:
+        """Of the rows at these distances from a tapered block's start."""
+        return np.minimum(np.minimum(positions + 0.5, self.length - 0.5 - positions) / self.taper + 0.5, 1)
+
     def thinned(self, n_rows: int) -> "Blocks":
-        """The start of each block, about `n_rows` in all: a pilot sample from all over the recording."""
+        """The start of each block, about `n_rows` in all."""
         length = -(-n_rows // len(self))
-        return self if 2 * length > self.length else Blocks(self.starts, length)
+        return (
+            self
+            if 2 * length > self.length
+            else Blocks(self.starts, length, min(self.taper, taper_for(length)))
+        )
 
     def counts(self, runs: Runs, before: int, after: int) -> np.ndarray:
         """How many rows of each block have these margins."""
@@ -51,21 +75,23 @@ class Blocks:
         below = passed[run] + np.clip(ends - first[run], 0, (stop - first)[run])
         return below[1] - below[0]
 
-    def outlasting(self, memory: int) -> int:
-        """How many neighbours to join so that a block is much longer than `memory` rows, if enough remain."""
-        return max(1, min(-(-6 * memory // self.length), len(self) // FEWEST_BLOCKS))
+
+def wanted_blocks(n_rows: int, memory: int = 0, is_tapered: bool = False) -> int:
+    """Blocks grow in both number and length as the root of the rows.
+
+    Tapered ones are fewer: `B` of them keep `2 B^2 / n` rows' measurement noise, and the ends have 2.
+    """
+    wanted = min(MOST_BLOCKS, max(1, int((2 / 3 if is_tapered else 2) * np.sqrt(n_rows))))
+    return max(
+        min(wanted, n_rows // max(MEMORIES_PER_BLOCK * memory, 1)),
+        min(FEWEST_BLOCKS, int(2 * np.sqrt(n_rows))),
+    )
 
 
-def wanted_blocks(n_rows: int) -> int:
-    """Blocks grow in both number and length as the root of the rows."""
-    return min(MOST_BLOCKS, int(2 * np.sqrt(n_rows)))
+def taper_for(length: int) -> int:
+    return min(length, LONGEST_TAPER) // 2 * 2
 
 
 def affordable_blocks(n_coefficients: int, cells: int) -> int:
     """How many blocks' influence on the coefficients fits in `cells` numbers."""
     return int(np.clip(cells // n_coefficients, FEWEST_BLOCKS, MOST_BLOCKS))
-
-
-def joined(per_block: np.ndarray, size: int) -> np.ndarray:
-    """Sums over each `size` neighbouring blocks."""
-    return per_block if size == 1 else np.add.reduceat(per_block, np.arange(0, len(per_block), size))

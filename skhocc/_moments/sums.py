@@ -2,14 +2,17 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from skhocc._moments.blocks import Blocks
 from skhocc._moments.bordered import Bordered
-from skhocc._moments.equation import Equation, Sides, residuals, sweep, visit
-from skhocc._runs import Runs
+from skhocc._moments.equation import Equation, Sides, residuals
+from skhocc._moments.sweep import sweep, visit
+from skhocc._moments.whitening import Whitening
+from skhocc._runs import Runs, Window
+from skhocc._terms import Design
 
 MOST_BLOCK_CELLS = 1 << 24
 
@@ -46,7 +49,7 @@ class Moments:
             return Moments(matrix, self.vector)
         return Moments(matrix.transposed.times(correlators).transposed, correlators.transposed @ self.vector)
 
-    def imbalance(self, working_coef: np.ndarray) -> np.ndarray:
+    def residuals(self, working_coef: np.ndarray) -> np.ndarray:
         """Each block's sum of correlator times residual."""
         return self.vector - self.matrix @ working_coef[None]
 
@@ -63,15 +66,15 @@ def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = Fa
     apart = apart or len(blocks) * block_cells(equation) <= MOST_BLOCK_CELLS
     sums = [np.zeros((len(blocks) if apart else 1, *shape)) for shape in _shapes(equation)]
 
-    def add(group: slice, sides: Sides) -> None:
-        for total, product in zip(sums, _products(equation, sides), strict=False):
+    def add(group: slice, window: Window) -> None:
+        for total, product in zip(sums, _products(equation, equation.sides(window)), strict=False):
             total[group] += product if apart or len(product) == 1 else product.sum(axis=0)
 
     if apart:
         visit(runs, equation, blocks, add)
     else:  # products this large keep the threads of BLAS busy
-        for _, sides in sweep(runs, equation, blocks):
-            add(slice(None), sides)
+        for _, window in sweep(runs, equation, blocks):
+            add(slice(None), window)
 
     top, below, corner, own_vector = sums
     right = (
@@ -83,19 +86,53 @@ def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = Fa
     return Moments(matrix, np.concatenate([top[..., n_values:].mT, own_vector[..., 0]], axis=-1))
 
 
-def block_imbalances(runs: Runs, equation: Equation, blocks: Blocks, working_coef: np.ndarray) -> np.ndarray:
-    """`Moments.imbalance` by a second pass over the rows, which needs no matrix for each block."""
+def moment_residuals(runs: Runs, equation: Equation, blocks: Blocks, working_coef: np.ndarray) -> np.ndarray:
+    """`Moments.residuals` by a second pass over the rows, which needs no matrix for each block."""
     design = (equation.correlators or equation.terms).design
     sums = np.zeros((len(blocks), *design.index.shape))
 
-    def add(chunk: slice, sides: Sides) -> None:
-        rest = residuals(equation, sides, working_coef).swapaxes(0, 1)
-        shared, own = design.split(sides.correlators)
-        sums[chunk, :, : design.n_shared] += rest @ shared.transpose(1, 2, 0)
-        sums[chunk, :, design.n_shared :] += (np.moveaxis(own, 2, 0) @ rest[..., None])[..., 0]
+    def add(chunk: slice, window: Window) -> None:
+        sides = equation.sides(window)
+        sums[chunk] += design.correlate(sides.correlators, residuals(equation, sides, working_coef))
 
     visit(runs, equation, blocks, add)
     return sums
+
+
+def correlator_gram(runs: Runs, equation: Equation, blocks: Blocks) -> np.ndarray | None:
+    """The sums of products of the user's own correlators."""
+    if equation.correlators is None:
+        return None
+    return sum_moments(runs, OnCorrelators(equation), blocks).total().matrix.shared
+
+
+@dataclass(frozen=True)
+class OnCorrelators:
+    """Least squares of an equation's targets on its correlators: the reduced form."""
+
+    equation: Equation
+    correlators: None = None
+
+    @property
+    def terms(self) -> Whitening:
+        return self.equation.correlators or self.equation.terms
+
+    @property
+    def before(self) -> int:
+        return self.equation.before
+
+    @property
+    def after(self) -> int:
+        return self.equation.after
+
+    @property
+    def designs(self) -> list[Design]:
+        return self.equation.designs
+
+    def sides(self, window: Window) -> Sides:
+        sides = self.equation.sides(window)
+        targets = sides.stacked[self.equation.terms.design.program.n_outputs :]
+        return replace(sides, stacked=np.concatenate([sides.correlators, targets]))
 
 
 def _shapes(equation: Equation) -> list[tuple[int, ...]]:

@@ -17,7 +17,7 @@ TOLERANCE = 2e-13  # a term is redundant if the earlier ones leave less of it th
 SAMPLE_ROWS = 512
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Whitening:
     """A design's terms are `working terms @ factor`, and `factor @ coef` has the field's rms as its norm.
 
@@ -65,8 +65,8 @@ class Whitening:
         is_same = all(map(np.array_equal, self.factor, other.factor))
         return None if is_same else self.factor.times(other.inverse)
 
-    def corrected(self, blur: np.ndarray | None) -> "Whitening":
-        return replace(self, design=self.design.corrected(blur))
+    def corrected(self, variance: np.ndarray | None) -> "Whitening":
+        return replace(self, design=self.design.corrected(variance))
 
 
 def whiten(

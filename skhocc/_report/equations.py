@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from skhocc._inference import Solution
+from skhocc._inference.estimate import ratio
 from skhocc._report.tables import undetermined
-from skhocc._solution import Solution
-from skhocc._solution.solution import ratio
 from skhocc._terms.design import INTERCEPT
 
 

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from skhocc._inference import Solution
 from skhocc._runs.table import listing
-from skhocc._solution import Solution
 
 
 def undetermined(solution: Solution) -> np.ndarray:
@@ -16,8 +16,7 @@ def undetermined(solution: Solution) -> np.ndarray:
     others are measured from, so a redundancy that takes in the intercept leaves them determined.
     """
     design = solution.terms.design
-    has_rows = solution.used.sum(axis=1) < solution.counts.sum()
-    fixes_level = design.intercept & design.terms.is_opaque & solution.entangled[:, 0] & has_rows
+    fixes_level = design.intercept & design.terms.is_opaque & solution.entangled[:, 0] & ~solution.lacks_rows
     return solution.entangled & ~fixes_level[:, None]
 
 
@@ -31,7 +30,7 @@ def unidentified(solution: Solution) -> str | None:
     if not unknown.any():
         return None
     names = listing(list(dict.fromkeys(solution.terms.design.names(slice(None))[unknown])))
-    if np.any(solution.used.sum(axis=1) >= n_rows):
+    if solution.lacks_rows.any():
         return (
             f"{n_rows} usable rows are too few for this basis, so these terms are unidentified: {names}. "
             "Lower the order."

@@ -16,13 +16,13 @@ class Window:
     """Equally long pieces of a recording in float64, each with a margin of rows on both sides.
 
     Arrays are `(columns, pieces, before + length + after)`. They are finite everywhere, and rows whose
-    margins leave their run are marked in `usable`, so all that is computed on them can be weighted out.
+    margins leave their run have a weight of zero, so whatever is computed on them drops out.
     """
 
     values: np.ndarray
     targets: np.ndarray | None
     steps: np.ndarray | None  # (pieces, width), where sampling is uneven
-    usable: np.ndarray | None  # (pieces, length); None if all rows are
+    weights: np.ndarray | None  # (pieces, length); None if all are one
     before: int
     length: int
 

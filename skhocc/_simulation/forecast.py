@@ -6,24 +6,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
+from sklearn.utils.validation import check_is_fitted
 
 from skhocc._runs import Table, read_table
 from skhocc._runs.read import per_row
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
-from skhocc._simulation.models import Model, diverged, read_model
+from skhocc._simulation.runnable import Runnable, diverged, read_runnable
 
 
 def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajectory: Any) -> pd.DataFrame:
     """`DriftEstimator.forecast`."""
-    drift._fitted.owners("forecast")
-    model, table = read_model(drift, "drift"), read_table(X, fitted=drift)
+    check_is_fitted(drift)
+    drift.model_.recording.node_columns("forecast")
+    model, table = read_runnable(drift, "drift"), read_table(X, fitted=drift)
     steps = int(check_scalar(steps, "steps", Integral, min_val=1))
     check_output_size(len(table.values), steps + 1, len(model.columns))
     origins = _origins(table, time, trajectory)
     known = np.flatnonzero(~np.isnan(table.values).any(axis=1))
     ahead, inputs = np.full(len(known), steps), None
     if model.inputs and len(known):
-        known, ahead, inputs = _later_inputs(drift._read(X, None, time, trajectory), model, steps)
+        known, ahead, inputs = _later_inputs(drift.model_.read(table, None, time, trajectory), model, steps)
 
     result, rows = np.full((len(origins), steps, len(model.nodes)), np.nan), table.values[known].astype(float)
     if len(known):
@@ -44,7 +46,7 @@ def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajector
     )
 
 
-def _later_inputs(runs: Any, model: Model, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of X in runs, how many steps each run goes on after them, and the inputs on those steps."""
     if runs.count(0, 1) and (runs.steps is not None or not np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)):
         raise ValueError(

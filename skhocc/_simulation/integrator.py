@@ -1,12 +1,13 @@
 """Paths of a drift and a noise: the one way in to the integrator."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from sklearn.utils import check_random_state
 
+from skhocc._model.step import Step
 from skhocc._runs.table import MOST_OUTPUT_BYTES
 from skhocc._simulation.field import Field
 
@@ -30,6 +31,7 @@ class Dynamics:
     noise: Field | None
     nodes: Sequence[int]
     limits: np.ndarray  # the size of each node beyond which it has diverged
+    step: Step = field(default_factory=Step)
 
     def run(
         self,
@@ -55,8 +57,15 @@ class Dynamics:
         out[:, 0] = states[:, self.nodes] = starts
         nodes = np.array(self.nodes, np.uintp)
         others = np.setdiff1d(np.arange(states.shape[1]), self.nodes).astype(np.uintp)
-        layout = nodes, others, self.limits, noise.coef.shape[0], not any(noise.products)
-        scheme = float(dt), int(substeps), float(memory)
+        layout = (
+            nodes,
+            others,
+            np.isin(others, self.step.held),
+            self.limits,
+            noise.coef.shape[0],
+            not any(noise.products),
+        )
+        scheme = float(dt), int(substeps), float(memory), self.step.is_map
         inputs = np.array(inputs, dtype=float, order="C")
         if self.drift.program.foreign or noise.program.foreign:
             fields = _Watched(self.drift), _Watched(noise)
@@ -64,8 +73,8 @@ class Dynamics:
             with np.errstate(all="ignore"):
                 step = kernel.follow(*fields, layout, scheme, states, inputs, by_step, rng)
                 path = int(np.argmin(np.all(np.abs(states[nodes].T) < self.limits, axis=1)))
-                for field in fields if step >= 0 else ():
-                    if (node := field.culprit(path, self.nodes, out[path, step - 1])) is not None:
+                for each in fields if step >= 0 else ():
+                    if (node := each.culprit(path, self.nodes, out[path, step - 1])) is not None:
                         raise Divergence(path, step, node)
         else:
             path, step = kernel.follow_each(

@@ -49,10 +49,10 @@ def follow(
 
     Heun's method for the drift and Euler's for the noise, which keeps the calculus Ito's. With `memory`, the
     noise is an Ornstein-Uhlenbeck process of that correlation time and the same total intensity. An input
-    takes the value of its nearer sample, so it need not be smooth.
+    that is not held takes the value of its nearer sample, so it need not be smooth. A map takes Euler's step.
     """
-    nodes, input_columns, limits, n_elements, is_constant = layout
-    dt, substeps, memory = scheme
+    nodes, input_columns, is_held, limits, n_elements, is_constant = layout
+    dt, substeps, memory, is_map = scheme
     size, h, paths = len(nodes), dt / substeps, state.shape[1:]
     decay = np.exp(-h / memory) if memory > 0 else 0.0
     # The impulses' long-run variance is h for any memory.
@@ -62,8 +62,10 @@ def follow(
     for step in range(1, len(out)):
         for substep in range(substeps):
             for each in range(len(input_columns)):
-                state[input_columns[each]] = inputs[step - int(2 * substep < substeps), each]
-                guess[input_columns[each]] = inputs[step - int(2 * substep + 2 <= substeps), each]
+                state[input_columns[each]] = inputs[step - int(is_held[each] or 2 * substep < substeps), each]
+                guess[input_columns[each]] = inputs[
+                    step - int(is_held[each] or 2 * substep + 2 <= substeps), each
+                ]
             _evaluate(drift, state, slope)
             for node in range(size):
                 guess[nodes[node]] = state[nodes[node]] + h * slope[node]
@@ -76,7 +78,10 @@ def follow(
                     guess[nodes[node]] += root[node] * impulse[node]
                     for other in range(node if n_elements > size else 0):
                         guess[nodes[node]] += root[_below(node, other, size)] * impulse[other]
-            _evaluate(drift, guess, later_slope)
+            if is_map:
+                later_slope[:] = slope
+            else:
+                _evaluate(drift, guess, later_slope)
             for node in range(size):
                 state[nodes[node]] = guess[nodes[node]] + 0.5 * h * (later_slope[node] - slope[node])
             for node in range(size):

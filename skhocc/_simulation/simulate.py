@@ -11,7 +11,7 @@ from sklearn.utils import check_scalar
 from skhocc._runs import read_table
 from skhocc._runs.table import listing
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
-from skhocc._simulation.models import Model, check_pair, diverged, read_model
+from skhocc._simulation.runnable import Runnable, check_pair, diverged, read_runnable
 from skhocc._simulation.times import time_index
 
 
@@ -30,7 +30,7 @@ def simulate(
     """Integrate a fitted drift, with or without a fitted noise.
 
     Increments have covariance ``Q dt``, and the calculus is Ito's. The noise is white, and no measurement
-    noise is added. Phases come out unwrapped.
+    noise is added. Phases come out unwrapped. A map is iterated.
 
     Parameters
     ----------
@@ -43,7 +43,7 @@ def simulate(
     n_steps : int
         The number of steps after the start.
     dt : float, optional
-        The time between rows, in the model's unit. By default, that of the data.
+        The time between rows, in the model's unit. By default, that of the data; for a map, a multiple.
     substeps : int or "auto", default="auto"
         Integration steps to a row. "auto" takes enough to follow the drift's fastest motion.
     inputs : DataFrame, Series, dict or array of shape (n_steps + 1, n_inputs), optional
@@ -71,7 +71,10 @@ def simulate(
     >>> simulate(drift, x0={"x": -2}, n_steps=2, dt=5).round(1)["x"].to_dict()
     {0.0: -2.0, 5.0: -1.0, 10.0: -1.0}
     """
-    model, noise_model = read_model(drift, "drift"), None if noise is None else read_model(noise, "noise")
+    model, noise_model = (
+        read_runnable(drift, "drift"),
+        None if noise is None else read_runnable(noise, "noise"),
+    )
     check_pair(model, noise_model)
     n_steps = int(check_scalar(n_steps, "n_steps", Integral, min_val=0))
     if dt is not None and not 0 < check_scalar(dt, "dt", Real) < np.inf:
@@ -105,7 +108,7 @@ def simulate(
     return pd.DataFrame(paths.reshape(-1, len(model.nodes)), times, model.node_names, copy=False)
 
 
-def _starts(x0: Any, model: Model) -> tuple[np.ndarray, Any]:
+def _starts(x0: Any, model: Runnable) -> tuple[np.ndarray, Any]:
     """The nodes at each start, and the label of a single start."""
     if isinstance(x0, Mapping):
         x0 = pd.Series(x0)
@@ -118,7 +121,7 @@ def _starts(x0: Any, model: Model) -> tuple[np.ndarray, Any]:
     return starts, label[-1] if isinstance(label, tuple) else label
 
 
-def _inputs(inputs: Any, model: Model, n_steps: int) -> np.ndarray:
+def _inputs(inputs: Any, model: Runnable, n_steps: int) -> np.ndarray:
     names = [model.columns[column] for column in model.inputs]
     if inputs is None and names:
         raise ValueError(f"The model is driven by {listing(names)}, so inputs= must give their values.")
@@ -142,7 +145,7 @@ def _inputs(inputs: Any, model: Model, n_steps: int) -> np.ndarray:
     return np.broadcast_to(values, (n_steps + 1, len(names)))
 
 
-def _columns(given: Any, parameter: str, model: Model, wanted: list[int]) -> np.ndarray:
+def _columns(given: Any, parameter: str, model: Runnable, wanted: list[int]) -> np.ndarray:
     """The `wanted` columns, by name where both sides have names, from just those or from whole rows."""
     names = [model.columns[column] for column in wanted]
     if isinstance(given, pd.DataFrame) and set(names) <= set(given.columns):

@@ -29,10 +29,10 @@ class Design:
         intercept: bool = True,
         *,
         dense: bool = False,
-        blur: np.ndarray | None = None,
+        variance: np.ndarray | None = None,
     ) -> None:
         self.terms, self.owners, self.intercept, self.dense = terms, list(owners), intercept, dense
-        self.blur = blur
+        self.variance = variance
         groups: dict[int, list[int]] = {}
         for position, term in enumerate(terms.terms):
             groups.setdefault(SHARED if dense else term.owner, []).append(position)
@@ -47,13 +47,14 @@ class Design:
     def program(self) -> Program:
         """Compiled on first use: a large phase network is fitted without it."""
         places = [*self.index[0, : self.n_shared].tolist(), *self.index[:, self.n_shared :].ravel().tolist()]
-        return Program([self._product(each) for each in places], self.blur)
+        return Program([self._product(each) for each in places], self.variance)
 
-    def corrected(self, blur: np.ndarray | None) -> "Design":
-        """The same layout, with terms that measurement noise of variance `blur` leaves unbiased."""
-        if blur is self.blur:
+    def corrected(self, variance: np.ndarray | None) -> "Design":
+        """The same layout, with terms that measurement noise of variance `variance` leaves unbiased."""
+        factors = (factor for term in self.terms.terms for factor in term.factors)
+        if variance is self.variance or not any(factor.is_correctable for factor in factors):
             return self
-        return Design(self.terms, self.owners, self.intercept, dense=self.dense, blur=blur)
+        return Design(self.terms, self.owners, self.intercept, dense=self.dense, variance=variance)
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Views of the shared rows, `(n_shared, ...)`, and the own ones, `(n_equations, n_own, ...)`."""
@@ -69,6 +70,12 @@ class Design:
         if self.n_own:
             total += np.einsum("nk,nk...->n...", coef[:, self.n_shared :], own)
         return total
+
+    def correlate(self, values: np.ndarray, series: np.ndarray) -> np.ndarray:
+        """Each piece's sums of term times its equation's `series`, `(n_pieces, n_equations, n_places)`."""
+        (shared, own), series = self.split(values), series.swapaxes(0, 1)
+        sums = series @ shared.transpose(1, 2, 0)
+        return np.concatenate([sums, (np.moveaxis(own, 2, 0) @ series[..., None])[..., 0]], axis=-1)
 
     def of_equation(self, equation: int, values: np.ndarray) -> np.ndarray:
         """One equation's values by place, `(n_places, ...)`."""

@@ -37,13 +37,13 @@ class Step(NamedTuple):
 class Program:
     """Computes `products` into the first slots of a buffer; the empty product is 1, and None is 0.
 
-    With `blur`, the variance of Gaussian measurement noise in each column, powers and harmonics are
+    With `variance`, the variance of Gaussian measurement noise in each column, powers and harmonics are
     replaced by the functions of the noisy value whose mean is the term at the true value: Hermite
-    polynomials, and harmonics divided by `exp(-k^2 blur / 2)`.
+    polynomials, and harmonics divided by `exp(-k^2 variance / 2)`.
     """
 
-    def __init__(self, products: Sequence[Product | None], blur: np.ndarray | None = None) -> None:
-        compiler = _Compiler(products, blur)
+    def __init__(self, products: Sequence[Product | None], variance: np.ndarray | None = None) -> None:
+        compiler = _Compiler(products, variance)
         self.steps = sorted(compiler.steps)
         self.foreign = list(compiler.foreign)
         self.n_outputs, self.n_slots = len(products), compiler.n_slots
@@ -97,8 +97,8 @@ def _foreign_values(foreign: Foreign, states: np.ndarray) -> np.ndarray:
 
 
 class _Compiler:
-    def __init__(self, products: Sequence[Product | None], blur: np.ndarray | None) -> None:
-        self.blur = blur
+    def __init__(self, products: Sequence[Product | None], variance: np.ndarray | None) -> None:
+        self.variance = variance
         self.steps: list[Step] = []
         self.foreign: dict[Foreign, int] = {}
         self.n_slots = len(products)
@@ -118,10 +118,10 @@ class _Compiler:
 
     def key(self, product: Product, corrected: bool) -> tuple[Product, bool]:
         """Factors are corrected one by one, which is right only if they read different columns."""
-        if self.blur is None or not corrected:
+        if self.variance is None or not corrected:
             return product, False
         columns = [column for factor in product for column in factor.reads or ()]
-        is_shifted = any(factor.is_correctable for factor in product) and bool(self.blur[columns].any())
+        is_shifted = any(factor.is_correctable for factor in product) and bool(self.variance[columns].any())
         return product, is_shifted and len(set(columns)) == len(columns)
 
     def slot(self, product: Product, corrected: bool = False) -> int:
@@ -160,9 +160,9 @@ class _Compiler:
 
         if factor.order == 1:
             return Op.STATE, 0.0, factor.column
-        if not corrected or self.blur is None:
+        if not corrected or self.variance is None:
             return Op.MULTIPLY, 0.0, lower(factor.order - 1), lower(1)
-        shift = -(factor.order - 1) * float(self.blur[factor.column])
+        shift = -(factor.order - 1) * float(self.variance[factor.column])
         return Op.CROSS, shift, lower(factor.order - 1), lower(1), lower(factor.order - 2), lower(0)
 
     def harmonic(self, factor: Factor, corrected: bool) -> tuple:
@@ -178,10 +178,10 @@ class _Compiler:
                 pair(factor.minus, abs(other)),
                 -math.copysign(1, other),
             )
-        elif corrected and self.blur is not None:
+        elif corrected and self.variance is not None:
             return (
                 Op.SCALE,
-                math.exp((factor.order * rate) ** 2 * self.blur[factor.column] / 2),
+                math.exp((factor.order * rate) ** 2 * self.variance[factor.column] / 2),
                 self.slot((factor,)),
             )
         elif factor.order == 1:

@@ -87,7 +87,7 @@ class Terms:
         return self._distinct([*self.terms, *other.terms])
 
     def __mul__(self, other: "Terms") -> "Terms":
-        (shared, owned), (other_shared, other_owned) = self._counts(), other._counts()
+        (shared, owned), (other_shared, other_owned) = self.counts(), other.counts()
         same_owner = sum(count * other_owned[owner] for owner, count in owned.items())
         check_term_count(
             shared * other_shared, shared * other_owned.total() + other_shared * owned.total() + same_owner
@@ -144,7 +144,8 @@ class Terms:
         """Which terms each node's equation may hold, `(n_nodes, n_terms)`."""
         return (self.owners == SHARED) | (self.owners == np.asarray(nodes)[:, None])
 
-    def _counts(self) -> tuple[int, Counter[int]]:
+    def counts(self) -> tuple[int, Counter[int]]:
+        """Of the shared terms, and of each owner's."""
         owned = Counter(self.owners.tolist())
         return owned.pop(SHARED, 0), owned
 

@@ -24,22 +24,23 @@ class Basis(TransformerMixin, BaseEstimator):
         The terms that each column's equation may hold.
     """
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
+        """The terms on these columns, as the estimators ask for them; the basis itself stays unfitted."""
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """List the terms for the columns of `X`; `y` is ignored."""
         table = read_table(X)
-        terms = self._terms(table)
+        terms = self.list_terms(table)
         table.register(self)
-        self._fitted_terms, self._program = terms, Program([term.factors for term in terms.terms])
+        self.terms_, self._program = terms, Program([term.factors for term in terms.terms])
         return self
 
     def transform(self, X: Any) -> Any:
         """The terms at each row, shape `(n_rows, n_terms)`. NaN in a column gives NaN in its terms."""
         check_is_fitted(self)
         table = read_table(X, fitted=self)
-        shape = len(self._fitted_terms), len(table.values)
+        shape = len(self.terms_), len(table.values)
         if 8 * shape[0] * shape[1] > MOST_OUTPUT_BYTES:
             raise ValueError(
                 f"The basis is too large to hold: {shape[0]:,} terms at {shape[1]:,} rows would take "
@@ -49,13 +50,13 @@ class Basis(TransformerMixin, BaseEstimator):
         values = np.empty(shape)
         for rows in row_slices(values.T, max(1 << 16, 512 * shape[0])):
             values[:, rows] = self._program(table.values[rows].T)
-        return table.like(values.T, self._fitted_terms.names)
+        return table.like(values.T, self.terms_.names)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the terms, for the fitted columns or for `input_features`."""
         check_is_fitted(self)
         if input_features is None:
-            return self._fitted_terms.names.copy()
+            return self.terms_.names.copy()
         if hasattr(self, "feature_names_in_") and not np.array_equal(input_features, self.feature_names_in_):
             raise ValueError("input_features is not equal to feature_names_in_")
         if len(input_features) != self.n_features_in_:
@@ -63,12 +64,12 @@ class Basis(TransformerMixin, BaseEstimator):
                 f"input_features should have length equal to number of features ({self.n_features_in_}), "
                 f"got {len(input_features)}"
             )
-        return Terms(tuple(map(str, input_features)), self._fitted_terms.terms).names
+        return Terms(tuple(map(str, input_features)), self.terms_.terms).names
 
     @property
     def support_(self) -> np.ndarray:
         check_is_fitted(self)
-        return self._fitted_terms.support(range(self.n_features_in_))
+        return self.terms_.support(range(self.n_features_in_))
 
     def __add__(self, other: Any) -> "BasisSum":
         return BasisSum(self, other) if hasattr(other, "transform") else NotImplemented
@@ -103,7 +104,7 @@ class BasisSum(_Pair):
         Their parameters are searched as ``left__order`` and so on.
     """
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         return terms_of(self.left, table) + terms_of(self.right, table)
 
 
@@ -128,13 +129,13 @@ class BasisProduct(_Pair):
     ['sst', 'sst sin(2 pi month/12)', 'sst cos(2 pi month/12)']
     """
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         return terms_of(self.left, table) * terms_of(self.right, table)
 
 
 def terms_of(basis: Any, table: Table) -> Terms:
     """The terms of a basis or of any transformer on these columns. `basis` itself is left unfitted."""
-    return basis._terms(table) if isinstance(basis, Basis) else foreign_terms(basis, table)
+    return basis.list_terms(table) if isinstance(basis, Basis) else foreign_terms(basis, table)
 
 
 def chosen_columns(columns: Any, table: Table) -> Sequence[int]:

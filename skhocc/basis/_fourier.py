@@ -40,7 +40,7 @@ class FourierBasis(Basis):
         self.per_node = per_node
         self.columns = columns
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         columns, order = chosen_columns(self.columns, table), checked_order(self.order)
         if not 0 < check_scalar(self.period, "period", Real) < math.inf:
             raise ValueError(f"period must be a positive number; got {self.period!r}.")

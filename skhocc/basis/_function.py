@@ -45,7 +45,7 @@ class FunctionBasis(Basis):
         self.per_node = per_node
         self.columns = columns
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         columns, terms = chosen_columns(self.columns, table), []
         for label, function in _labelled(self.functions).items():
             arity = _arity(label, function, len(columns))

@@ -42,7 +42,7 @@ class PhaseCouplingBasis(Basis):
         self.coupling = coupling
         self.columns = columns
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         columns = chosen_columns(self.columns, table)
         is_pairwise = one_of(self.coupling, "coupling", COUPLINGS) == "pairwise"
         pairwise = np.broadcast_to(is_pairwise, (len(table.names), len(table.names)))

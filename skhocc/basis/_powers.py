@@ -32,7 +32,7 @@ class PolynomialBasis(Basis):
         self.order = order
         self.columns = columns
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         monomials = _monomials(chosen_columns(self.columns, table), checked_order(self.order))
         return Terms(
             tuple(table.names),
@@ -61,7 +61,7 @@ class AbsoluteBasis(Basis):
         self.order = order
         self.columns = columns
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         terms = [
             Term(tuple(Factor("abs" if order % 2 else "power", column, order) for column, order in monomial))
             for monomial in _monomials(chosen_columns(self.columns, table), checked_order(self.order))
@@ -96,7 +96,7 @@ class NetworkBasis(Basis):
         self.order = order
         self.columns = columns
 
-    def _terms(self, table: Table) -> Terms:
+    def list_terms(self, table: Table) -> Terms:
         columns, order = chosen_columns(self.columns, table), checked_order(self.order)
         check_term_count(len(columns))
         linear = [Term((Factor("power", column),)) for column in columns if order]

@@ -8,11 +8,12 @@ import pandas as pd
 from scipy import special
 from sklearn.pipeline import Pipeline
 
+from skhocc._inference import Estimate
+from skhocc._inference.estimate import ratio
+from skhocc._model import DriftModel
+from skhocc._model.noise.model import NoiseModel
 from skhocc._report import coefficient_table
 from skhocc._runs import read_table
-from skhocc._solution import Estimate
-from skhocc._solution.ladder import squared_bias
-from skhocc._solution.solution import ratio
 
 PROBE_ROWS = 1000
 
@@ -36,18 +37,18 @@ class Truncation:
             if len(rows) > PROBE_ROWS
             else rows
         )
-        if not hasattr(last, "_function"):
+        if not isinstance(model := getattr(last, "model_", None), DriftModel | NoiseModel):
             return cls._of_foreign(
                 last,
                 table.values[rows]
                 if table.labels is None
                 else pd.DataFrame(table.values[rows], columns=table.labels),
             )
-        function = last._function
-        functions = dict(zip(function.labels, function.estimates(table.values[rows]), strict=True))
+        function = model.function
+        functions = dict(zip(model.labels, function.estimates(table.values[rows]), strict=True))
         return cls(
             functions,
-            coefficient_table(function.solution, function.labels, "node", 0.05),
+            coefficient_table(function.solution, model.labels, "node", 0.05),
             function.solution.coef.dof,
         )
 
@@ -83,7 +84,9 @@ def compare(low: Truncation, high: Truncation, alpha: float, tol: float) -> pd.D
         # One clear new term can hide in the change of a function whose other terms are very uncertain.
         is_chance = p_value > alpha and conditions["condition_ii"] is not False
         effect = (
-            np.linalg.norm(change.value) if p_value > alpha else np.sqrt(np.maximum(squared_bias(change), 0))
+            np.linalg.norm(change.value)
+            if p_value > alpha
+            else np.sqrt(max(change.size - change.variance, 0))
         )
         rows.append(
             {

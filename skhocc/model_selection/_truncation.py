@@ -1,6 +1,5 @@
 """The paper's self-consistent check of the truncation order."""
 
-import warnings
 from numbers import Real
 from typing import Any, Self
 
@@ -12,9 +11,10 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhocc._runs import read_table
 from skhocc._runs.table import listing
-from skhocc._warnings import IdentificationWarning, warn
+from skhocc._warnings import quiet, warn
 from skhocc.model_selection._comparison import Truncation, compare, last_step, paired_coefficients
 
+CHOICES = "dynamics", "rule", "lag", "held", "measurement_noise", "smoothing"
 LOOK_AHEAD = 2  # an odd field gains nothing from the next, even order
 
 
@@ -24,7 +24,7 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
     An order has converged for a node if the node's fitted function differs from those of the next two
     orders by no more than the sampling error of the difference, with no new term significant, or by
     less than ``tol``. Orders are
-    compared at one lag and rule, those that the highest of them chooses. The search stops at the first
+    compared under the automatic choices, such as the lag, of the highest of them. The search stops at the first
     order that has converged for every node.
 
     Parameters
@@ -89,7 +89,7 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
         orders = sorted(set(self.orders))
         if not orders:
             raise ValueError("orders is empty.")
-        table, ladder = read_table(X), [*orders, *range(orders[-1] + 1, orders[-1] + 1 + LOOK_AHEAD)]
+        table, all_orders = read_table(X), [*orders, *range(orders[-1] + 1, orders[-1] + 1 + LOOK_AHEAD)]
         fits: dict[tuple, Truncation] = {}
 
         def fitted(order: int, **settings: Any) -> Any:
@@ -101,17 +101,15 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
             return estimator.fit(X, y, **fit_params)
 
         def truncation(order: int, shared: dict[str, Any]) -> Truncation:
-            if (key := (order, *shared.items())) not in fits:
+            if (key := (order, repr(shared))) not in fits:
                 fits[key] = Truncation.of(fitted(order, sparse=False, **shared), X)
             return fits[key]
 
-        with warnings.catch_warnings(
-            action="ignore", category=IdentificationWarning
-        ):  # low orders are meant to fail
-            for top in range(LOOK_AHEAD, len(ladder)):
-                shared = _choices(last_step(fitted(ladder[top], sparse=False)))
+        with quiet():  # low orders are meant to fail
+            for top in range(LOOK_AHEAD, len(all_orders)):
+                shared = _choices(last_step(fitted(all_orders[top], sparse=False)))
                 results, coefficients = self._compare(
-                    {order: truncation(order, shared) for order in ladder[: top + 1]}
+                    {order: truncation(order, shared) for order in all_orders[: top + 1]}
                 )
                 verdicts = (
                     results.groupby(["order", "node"], sort=False)["converged"].all().unstack(sort=False)
@@ -191,9 +189,7 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
 
 def _choices(estimator: Any) -> dict[str, Any]:
     """Parameters that fix what a fitted estimator chose for itself."""
-    chosen = {
-        name: getattr(estimator, f"{name}_") for name in ("lag", "rule") if hasattr(estimator, f"{name}_")
-    }
+    chosen = {name: getattr(estimator, f"{name}_") for name in CHOICES if hasattr(estimator, f"{name}_")}
     if getattr(estimator, "coupling_", None) == "difference":  # "pairwise" may hold for a few pairs only
         chosen["coupling"] = "difference"
     return chosen | {"tau": None} if "lag" in chosen else chosen

@@ -27,7 +27,7 @@ def change_points(model: Any, *, networks: bool = True, ax: Axes | None = None) 
         axes(ax, (10, 5.5 if networks else 3)),
     )
     if isinstance(model, RegimeSegmenter):
-        times = _drawable(model._span)
+        times = _drawable(model.time_span_)
         for lower, upper in zip(
             *(_drawable(pd.Index(model.changes_[f"time_{end}"])) for end in ("lower", "upper")), strict=True
         ):
@@ -36,7 +36,7 @@ def change_points(model: Any, *, networks: bool = True, ax: Axes | None = None) 
         ax.set_xlim(*times)
         ax.set_yticks([])
     else:
-        probability = model._probability_by_time
+        probability = model.probability_by_time_
         times, changes = _drawable(probability.index), _drawable(model.change_times_)
         ax.vlines(times, 0, probability, color=FIT, linewidth=min(6.0, 250 / len(times)))
         ax.set_yticks([0, 0.5, 1])

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
-from skhocc._solution.solution import NORMAL_95
+from skhocc._inference.estimate import NORMAL_95
 from skhocc.model_selection import TruncationSearch
 from skhocc.plot._common import ACCENT, DATA, FIT, axes, fitted, label_size, plain, position
 
@@ -29,7 +29,7 @@ def coefficients(model: Any, node: Any = None, *, alpha: float = 0.05, ax: Axes 
     ax : Axes, optional
     """
     model = fitted(model, HOCCRegressor, PhaseNetworkEstimator, NoiseStructureEstimator)
-    table, labels = model.coefficients(alpha), model._function.labels
+    table, labels = model.coefficients(alpha), model.model_.labels
     if node is not None:
         table = table[table.index.get_level_values(0) == labels[position(node, labels)]]
     total, table = (

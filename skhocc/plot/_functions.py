@@ -6,10 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
+from skhocc._estimators.base import read_like
+from skhocc._inference.estimate import NORMAL_95
 from skhocc._moments import Blocks, sweep
 from skhocc._moments.equation import residuals
 from skhocc._runs import Runs
-from skhocc._solution.solution import NORMAL_95
 from skhocc.plot._common import DATA, FIT, axes, plain, position, with_data
 
 ERROR_BLOCKS = 30
@@ -38,15 +39,7 @@ def drift(
     """
     model, X = with_data(model, X, HOCCRegressor, PhaseNetworkEstimator)
     equation = position(node, model.node_names_)
-    ax = _draw(
-        model,
-        model,
-        X,
-        equation,
-        model._fitted.owners("plot.drift")[equation] if along is None else along,
-        bins,
-        ax,
-    )
+    ax = _draw(model, X, equation, along, bins, ax)
     ax.set_ylabel(plain(f"drift of {model.node_names_[equation]} (per {model.time_unit_})"))
     return ax
 
@@ -68,29 +61,17 @@ def noise(
             "plot.noise needs the nested form: NoiseStructureEstimator(basis, drift=...).fit(X)."
         )
     equation = position(node, model.node_names_)
-    ax = _draw(
-        model,
-        model.drift_,
-        X,
-        equation,
-        model._fitted.recording.owners[equation] if along is None else along,
-        bins,
-        ax,
-    )
+    ax = _draw(model, X, equation, along, bins, ax)
     ax.set_ylabel(plain(f"Q of {model.node_names_[equation]} (per {model.time_unit_})"))
     return ax
 
 
-def _draw(model: Any, reader: Any, X: Any, equation: int, along: Any, bins: int, ax: Axes | None) -> Axes:
-    """`reader` is the drift estimator, which knows how to read `X`."""
-    reader._fitted.owners("This plot")
-    runs, recording, function = reader._read(X, None, None, None), model._fitted.recording, model._function
-    column = position(along, recording.columns, "along")
-    state = (
-        runs.values[:, column] % (2 * np.pi)
-        if isinstance(reader, PhaseNetworkEstimator)
-        else runs.values[:, column]
-    )
+def _draw(model: Any, X: Any, equation: int, along: Any, bins: int, ax: Axes | None) -> Axes:
+    recording, function = model.model_.recording, model.model_.function
+    own, runs = recording.node_columns("This plot")[equation], read_like(model, X)
+    column = position(own if along is None else along, recording.columns, "along")
+    is_phase = isinstance(getattr(model, "drift_", model), PhaseNetworkEstimator)
+    state = runs.values[:, column] % (2 * np.pi) if is_phase else runs.values[:, column]
 
     def section(points: np.ndarray) -> np.ndarray:
         states = np.tile(recording.sample.mean(axis=0), (len(points), 1))
@@ -124,10 +105,13 @@ def _binned_residuals(
     model: Any, runs: Runs, equation: int, state: np.ndarray, bins: int
 ) -> tuple[np.ndarray, ...]:
     """Each bin's mean state, and the mean and the standard error of the fitted equation's residuals."""
-    system, coef = model._fitted.fit.plan.equation, model._function.solution.coef.value
+    system, coef = model.model_.equation, model.model_.solution.coef.value
     working, whole = system.terms.to_working(coef), Blocks(np.array([0]), len(state))
     rest = np.concatenate(
-        [residuals(system, sides, working)[equation, 0] for _, sides in sweep(runs, system, whole)]
+        [
+            residuals(system, system.sides(window), working)[equation, 0]
+            for _, window in sweep(runs, system, whole)
+        ]
     )
     rows = np.flatnonzero(runs.has_margins(np.arange(len(state)), system.before, system.after))
     bins = min(bins, len(rows) // 10)

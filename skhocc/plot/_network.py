@@ -33,7 +33,7 @@ class Links:
             first = model.estimators_[0] if isinstance(model, RegimeSegmenter) else model
             edges, meaning = model.edges(alpha), f"strength (rad per {plain(first.time_unit_)})"
             if isinstance(first, HOCCRegressor):  # its nodes may be in different units
-                recording = first._fitted.recording
+                recording = first.model_.recording
                 edges["strength"] /= edges["target"].map(
                     dict(zip(recording.columns, recording.sample.std(axis=0), strict=True))
                 )

@@ -8,8 +8,9 @@ from matplotlib.ticker import MaxNLocator
 from scipy import special
 
 from skhocc import HOCCRegressor, PhaseNetworkEstimator
+from skhocc._estimators.base import read_like
+from skhocc._inference.estimate import NORMAL_95
 from skhocc._parameters import one_of
-from skhocc._solution.solution import NORMAL_95
 from skhocc.plot._common import ACCENT, DATA, FIT, axes, plain, with_data
 
 MOST_NAMED = 8
@@ -32,7 +33,7 @@ def residuals(model: Any, X: Any, y: Any = None, *, kind: str = "memory", ax: Ax
     """
     one_of(kind, "kind", ("memory", "distribution"))
     model, X = with_data(model, X, HOCCRegressor, PhaseNetworkEstimator)
-    rest, ax = model._fitted.residuals(model._read(X, y, None, None)), axes(ax)
+    rest, ax = model.model_.residuals.of_rows(read_like(model, X, y)), axes(ax)
     rest = (rest - np.nanmean(rest, axis=0)) / np.nanstd(rest, axis=0)
     present = ~np.isnan(rest).any(axis=1)
     if kind == "memory":

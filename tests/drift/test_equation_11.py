@@ -14,7 +14,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures, SplineTransformer
 
 from skhocc import HOCCRegressor, nest
-from skhocc._moments import RULES, sums
+from skhocc._model.step import RULES
+from skhocc._moments import sums
 from skhocc.basis import FunctionBasis, NetworkBasis, PolynomialBasis
 from skhocc.preprocessing import velocities
 from tests.systems import ROTATION, linear, lorenz, network, relative

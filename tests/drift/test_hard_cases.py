@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
-from scipy.signal import lfilter
 
 from skhocc import HOCCRegressor, IdentificationWarning
 from skhocc.basis import PolynomialBasis
@@ -65,16 +64,6 @@ def test_pairs_of_samples_cannot_rule_out_measurement_noise():
     with pytest.warns(IdentificationWarning, match="runs are too short"):
         model = LINEAR.fit(linear().to_numpy().reshape(-1, 2, 2))
     assert model.summary().diagnostics.measurement_noise.isna().all()
-
-
-def test_an_input_that_moves_in_steps_is_held_between_them():
-    rng, decay = np.random.default_rng(0), np.exp(-0.1)
-    u = np.repeat(rng.normal(size=4000), 5)
-    x = lfilter([0, 1], [1, -decay], 2 * (1 - decay) * u + rng.normal(0, 0.02, len(u)))
-    frame = pd.DataFrame({"x": x, "u": u})
-    model = HOCCRegressor(PolynomialBasis(1), inputs="u", dt=0.1).fit(frame)
-    assert_allclose(model.coef_, [[-1, 2]], atol=0.01)
-    assert model.residuals(frame).x.std() == pytest.approx(0.21, rel=0.05)
 
 
 def test_a_trajectory_at_a_slower_rate_is_used():

@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import GridSearchCV
 
 from skhocc import HOCCRegressor, IdentificationWarning
-from skhocc.basis import PolynomialBasis
+from skhocc.basis import FunctionBasis, PolynomialBasis
 
 
 def plain(X, order=1, **settings):
@@ -84,3 +85,15 @@ def test_the_grid_returns_to_50_hz(grid):
     assert model.fixed_points().frequency[0] == pytest.approx(50.003, abs=5e-4)
     (point,) = HOCCRegressor(PolynomialBasis(1)).fit(grid).fixed_points().itertuples()
     assert (point.stable, point.certain, point.frequency) == (True, True, pytest.approx(50, abs=0.01))
+
+
+@pytest.mark.filterwarnings("error::skhocc.IdentificationWarning")
+def test_the_wiring_of_an_optoelectronic_network_is_found_by_default(data):
+    X = pd.read_csv(data / "optoelectronic.csv.gz", index_col=["series", "time"])
+    model = HOCCRegressor(FunctionBasis({"x": lambda x: x, "square": np.square})).fit(X)
+    wired = pd.read_csv(data / "optoelectronic_edges.csv", dtype=str).assign(wired=True)
+    edges = model.edges().merge(wired, how="left")
+    assert model.dynamics_ == "map"
+    assert roc_auc_score(edges.wired.notna(), -edges.p_value) > 0.99
+    assert edges.significant[edges.wired.notna()].mean() > 0.9
+    assert edges.wired[edges.significant].isna().mean() < 0.12

@@ -7,7 +7,7 @@ from scipy import stats
 from sklearn.pipeline import make_pipeline
 
 from skhocc import HOCCRegressor, IdentificationWarning
-from skhocc._solution import Estimate
+from skhocc._inference import Estimate
 from skhocc.basis import NetworkBasis, PolynomialBasis
 from skhocc.datasets import make_double_well
 from skhocc.preprocessing import velocities
@@ -20,7 +20,7 @@ NOISES = [{}, {"measurement_noise": 0.05}, {"noise_memory": 0.03}]
 @pytest.mark.parametrize("noise", NOISES)
 def test_intervals_cover_the_truth(noise):
     covered = []
-    for seed in range(50):
+    for seed in range(100):
         table = (
             HOCCRegressor(PolynomialBasis(3))
             .fit(make_double_well(30_000, random_state=seed, **noise).X)

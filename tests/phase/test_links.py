@@ -5,9 +5,10 @@ from numpy.testing import assert_allclose
 from sklearn.pipeline import make_pipeline
 
 from skhocc import IdentificationWarning, PhaseNetworkEstimator
-from skhocc._moments import Blocks, DriftEquation, Whitening, sum_moments
-from skhocc._phase.layout import Layout
-from skhocc._phase.significance import _Model
+from skhocc._model.equation import DriftEquation
+from skhocc._model.phase.layout import Layout
+from skhocc._model.phase.significance import _Restricted
+from skhocc._moments import Blocks, Whitening, sum_moments
 from skhocc._runs import read_runs
 from skhocc.preprocessing import PhaseExtractor
 from tests.phase.systems import FREQUENCIES, SETTINGS, driven, extracted, sine
@@ -20,14 +21,14 @@ def p_values(phases):
 def test_scores_are_partial_correlators_times_the_residuals_without_the_source():
     X = driven((1, 1.3), 401, sine(0.6))
     runs, layout = read_runs(X), Layout(1, np.zeros((2, 2), bool))
-    equation = DriftEquation(Whitening.unchanged(layout.design(runs.names, [0])), np.array([0]), runs.dt)
+    equation = DriftEquation(Whitening.unchanged(layout.design(runs.names, [0])), (0,), runs.dt)
     moments = sum_moments(runs, equation, Blocks(np.arange(0, 400, 100), 100))
     a, b = X.to_numpy()[:-1].T
     kept = np.column_stack([np.ones(400), np.sin(a), np.cos(a)])
     others = np.column_stack([np.diff(X["a"]) / runs.dt, np.sin(b - a), np.cos(b - a)])
     rest = others - kept @ np.linalg.lstsq(kept, others)[0]
     expected = (rest[:, :1] * rest[:, 1:]).reshape(4, 100, 2).sum(axis=1)
-    assert_allclose(_Model(moments, np.arange(5)).scores(np.array([3, 4])), expected, rtol=1e-6)
+    assert_allclose(_Restricted(moments, np.arange(5)).scores(np.array([3, 4])), expected, rtol=1e-6)
 
 
 @pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")

@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skhocc import IdentificationWarning, PhaseNetworkEstimator
-from skhocc._phase import solving
-from skhocc._phase.layout import Layout
-from skhocc._phase.products import Coupling, waves_of
+from skhocc._model.phase import solving
+from skhocc._model.phase.layout import Layout
+from skhocc._model.phase.products import Coupling, waves_of
 from skhocc.datasets import make_oscillators
 from tests.phase.systems import driven, sine
 
@@ -50,7 +50,7 @@ def test_the_iteration_reaches_the_direct_solution(iterated, case):
         X = X[np.random.default_rng(0).random(len(X)) < 0.7].copy()
         X.iloc[::1000] = np.nan
     if case == "measurement noise":
-        X, options = small_network(measurement_noise=0.1).X, {"lag": 1}
+        X, options = small_network(measurement_noise=0.1).X, {"lag": 1, "smoothing": 1}
     fast, direct = (
         iterated(X, **options).coefficients(),
         PhaseNetworkEstimator(**options).fit(X).coefficients(),

@@ -89,7 +89,7 @@ def test_the_score_prefers_the_true_order_and_coupling():
     X = driven((1, 1.3), 4000, lambda b, a: 0.5 * np.sin(2 * (b - a)), noise=0.4)
     search = GridSearchCV(PhaseNetworkEstimator(coupling="difference"), {"order": [1, 2, 5]}, cv=2)
     assert search.fit(X).best_params_ == {"order": 2}
-    X = driven((1, 0.6), 4000, lambda b, a: np.sin(2 * b - a), noise=0.4)
+    X = driven((1, 0.6), 12_000, lambda b, a: np.sin(2 * b - a), noise=0.4)
     search = GridSearchCV(PhaseNetworkEstimator(2), {"coupling": ["difference", "pairwise"]}, cv=2)
     assert search.fit(X).best_params_ == {"coupling": "pairwise"}
 

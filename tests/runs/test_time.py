@@ -123,6 +123,6 @@ def test_a_row_is_usable_exactly_if_its_margins_are_present(present, before, aft
     ]
     runs = read_runs(values)
     window = runs.window(np.array([0]), len(present) + 1, before, after)
-    assert_array_equal(window.usable[0], [*expected, False])
+    assert_array_equal(window.weights[0], [*expected, False])
     assert runs.count(before, after) == sum(expected)
     assert np.isfinite(window.values).all()

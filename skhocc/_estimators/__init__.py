@@ -1,0 +1,1 @@
+"""The public estimators: each reads its parameters and data, and keeps the fitted model as `model_`."""

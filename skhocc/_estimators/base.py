@@ -1,0 +1,211 @@
+"""The methods and attributes that the drift estimators share."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from skhocc._model import DriftModel, diagnostics
+from skhocc._report import Equations, Summary, coefficient_table, covariance_table, write_equations
+from skhocc._runs import Runs, Table, column_positions, read_table
+from skhocc._runs.table import listing
+from skhocc._runs.targets import read_targets
+from skhocc._simulation.forecast import forecast
+from skhocc._warnings import warn
+
+
+def read_like(estimator: Any, X: Any, y: Any = None, time: Any = None, trajectory: Any = None) -> Runs:
+    """New rows for a fitted estimator: with its columns, and as its model reads them."""
+    check_is_fitted(estimator)
+    return estimator.model_.read(read_table(X, fitted=estimator), read_targets(y), time, trajectory)
+
+
+class DriftEstimator(RegressorMixin, BaseEstimator):
+    """An estimator whose fit ends in a `DriftModel`."""
+
+    def _adopt(self, model: DriftModel, table: Table | None) -> None:
+        """Become the fitted `model`, on the columns of `table` or the same as before.
+
+        Nothing changes before this, so a failed fit spoils nothing.
+        """
+        for message in model.concerns:
+            warn(message)
+        if table is not None:
+            table.register(self)
+        self.model_, self.node_names_ = model, np.array(model.recording.nodes, dtype=object)
+        self.dt_, self.time_unit_ = model.recording.dt, model.recording.unit
+        self.lag_, self.tau_, self.rule_ = model.equation.lag, model.equation.lag * self.dt_, model.step.rule
+        self.measurement_noise_, self.smoothing_ = (
+            model.plan.measurement_noise.copy(),
+            model.equation.smoothing,
+        )
+
+    @property
+    def _fitted(self) -> DriftModel:
+        check_is_fitted(self)
+        return self.model_
+
+    def predict(self, X: Any, return_std: bool = False) -> Any:
+        """The drift at each row.
+
+        Parameters
+        ----------
+        X : DataFrame or array of shape (n_rows, n_columns)
+            Rows in any order. A list of trajectories is read as their rows, one after another.
+        return_std : bool, default=False
+            Whether to return the drift's standard error, too.
+
+        Returns
+        -------
+        drift : ndarray of shape (n_rows, n_nodes)
+            NaN where the row holds NaN.
+        std : ndarray of shape (n_rows, n_nodes)
+            Only with ``return_std``.
+        """
+        function = self._fitted.function
+        states = read_table(X, fitted=self).values
+        columns = 0 if self.model_.recording.is_scalar else slice(None)
+        drift = function(states)[:, columns]
+        return (drift, function.stderr(states)[:, columns]) if return_std else drift
+
+    def forecast(
+        self, X: Any, steps: int, *, substeps: int | str = "auto", time: Any = None, trajectory: Any = None
+    ) -> pd.DataFrame:
+        """Run the drift forward, without noise, from every row.
+
+        Parameters
+        ----------
+        X : DataFrame, array of shape (n_rows, n_columns), or a list of them
+            The origins. Input columns are read from the later rows of the same run.
+        steps : int
+            The longest lead, in steps of ``dt_``.
+        substeps : int or "auto", default="auto"
+            As in :func:`simulate`.
+        time, trajectory : array-like of shape (n_rows,), optional
+            Each row's time and trajectory, for arrays.
+
+        Returns
+        -------
+        DataFrame of shape (n_rows * steps, n_nodes)
+            Indexed by ``origin`` and ``lead`` (1 to ``steps``), after any levels that name the trajectory.
+            NaN where the origin holds NaN, or the inputs have run out.
+        """
+        return forecast(self, X, steps, substeps, time, trajectory)
+
+    def equations(self, precision: int | None = None) -> Equations:
+        """The fitted equations, a string for each node, with the unit of time.
+
+        Parameters
+        ----------
+        precision : int, optional
+            Significant digits. By default four, or more where large terms cancel.
+        """
+        model = self._fitted
+        nodes = [node if len(node) <= 3 else f"({node})" for node in model.recording.nodes]
+        left_sides = [
+            f"({node}[k+1] - {node}[k])/dt" if model.step.is_map else f"d{node}/dt" for node in nodes
+        ]
+        return write_equations(model.solution, left_sides, model.recording.unit, precision)
+
+    def coefficients(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each term's ``estimate``, ``stderr``, interval (``lower``, ``upper``) and ``p_value``.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by node and term; the intercept is the term ``"1"``.
+        """
+        return coefficient_table(self._fitted.solution, self.model_.recording.nodes, "node", alpha)
+
+    def coef_covariance(self, node: str | int) -> pd.DataFrame:
+        """The covariance of one node's coefficients, labelled by term.
+
+        Parameters
+        ----------
+        node : str or int
+            The node's name or position.
+        """
+        (equation,) = column_positions([node], self._fitted.recording.nodes, "node")
+        return covariance_table(self.model_.solution, equation)
+
+    def summary(self, alpha: float = 0.05) -> Summary:
+        """The settings, the coefficients with their intervals, and diagnostics, ready to print.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+        """
+        model = self._fitted
+        full, recording = model.full, model.recording
+        facts = {
+            "Rows": recording.describe_rows(full.counts.sum()),
+            "Time": f"rates are per {recording.unit}; dt = {recording.dt:.6g}",
+            **diagnostics.choices(model),
+            "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(full.counts)} blocks",
+        }
+        if full.redundant.any():
+            facts["Redundant"] = f"{listing(list(self.dropped_terms_))} dropped"
+        notes = model.concerns + diagnostics.notes(model)
+        return Summary(
+            type(self).__name__, facts, self.coefficients(alpha), diagnostics.node_diagnostics(model), notes
+        )
+
+    def edges(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Test, for each ordered pair of nodes, all terms through which one acts on the other.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The false discovery rate among the links marked as significant.
+
+        Returns
+        -------
+        DataFrame
+            ``source``, ``target``, ``strength`` (the standard deviation of those terms' part of the drift),
+            ``p_value`` (NaN where the model has no such terms or cannot identify them) and ``significant``.
+        """
+        return self._fitted.links.table(alpha)
+
+    @property
+    def adjacency_(self) -> np.ndarray:
+        """The significant links of ``edges()`` between nodes, as booleans indexed ``[target, source]``."""
+        try:
+            return self._fitted.links.significant(0.05)[:, self.model_.recording.node_columns("adjacency_")]
+        except ValueError as error:  # attribute lookups, such as an estimator's repr, expect this kind
+            raise AttributeError(str(error)) from None
+
+    @property
+    def dropped_terms_(self) -> np.ndarray:
+        """The terms left out because earlier ones already span them."""
+        names = self._fitted.function.design.names(slice(None))[self.model_.full.redundant]
+        return np.array(list(dict.fromkeys(names)), dtype=object)
+
+    @property
+    def lag_evidence_(self) -> pd.DataFrame:
+        """For each lag tried: the correlators' strength, and the drift's change from the chosen lag."""
+        return diagnostics.lag_evidence(self._fitted)
+
+    @property
+    def lag_coefficients_(self) -> pd.DataFrame:
+        """Each coefficient and its standard error at each lag tried, on the pilot rows."""
+        return diagnostics.lag_coefficients(self._fitted)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "model_" in self.__dict__
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = False
+        tags.target_tags.multi_output = True
+        tags.regressor_tags.poor_score = True
+        return tags

@@ -1,0 +1,273 @@
+"""The drift of a noisy network, from high-order correlations."""
+
+from collections.abc import Mapping
+from functools import partial
+from numbers import Integral
+from typing import Any, Self
+
+import pandas as pd
+
+from skhocc._estimators.base import DriftEstimator, read_like
+from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress
+from skhocc._estimators.drift.problem import checked_piece, plan_problem, read_problem
+from skhocc._inference.fit import fit_recording
+from skhocc._model import DriftModel
+from skhocc._model.fixed_points import find_fixed_points
+from skhocc._model.random_walk import allowing_for_walks
+from skhocc._model.score import drift_score
+from skhocc._parameters import one_of, refuse_weights
+from skhocc._progress import stage
+from skhocc._report import stderr_by_place
+from skhocc._runs import Table, read_table
+from skhocc._runs.clock import Pace
+from skhocc._runs.pieces import Rows
+from skhocc._runs.source import Source
+from skhocc._runs.targets import check_targets, read_targets
+
+
+class HOCCRegressor(DriftEstimator):
+    """Recover the drift ``f`` of ``dx/dt = f(x) + noise`` from a recording of ``x``.
+
+    Velocities and candidate terms are both correlated with the terms at an earlier time, which the noise
+    has forgotten, and the coefficients follow from one linear system (Eqs. 4-11 and 15). The result holds
+    under state-dependent, coloured and measurement noise. The calculus is Ito's.
+
+    In the *nested* form, ``basis`` is given and ``X`` holds the states. In the *Pipeline* form, ``X`` holds
+    the terms from an earlier step and ``y`` holds ``velocities(states)``.
+
+    Parameters
+    ----------
+    basis : transformer, optional
+        The candidate terms: one of :mod:`skhocc.basis`, or any scikit-learn transformer.
+    lag : int or "auto", default="auto"
+        How many samples earlier the correlators are taken. "auto" takes the lag beyond which the estimate
+        no longer changes; if there is none, it warns and widens the intervals.
+    tau : float, optional
+        The lag in units of time, instead of ``lag``.
+    dt : float, optional
+        The length of one sampling step. By default it is read from the index.
+    dynamics : {"auto", "flow", "map"}, default="auto"
+        A flow moves between the rows. A map jumps: ``x[k+1] = x[k] + f(x[k]) dt + noise``. "auto" takes
+        the reading that needs fewer terms and leaves less unexplained, and the flow if they do equally well.
+    rule : {"auto", "euler", "trapezoid", "simpson"}, default="auto"
+        How a flow's terms are averaged over a step; a map's rule is "euler". "euler" with a fixed lag is
+        exactly Eq. 11. "auto" takes "simpson" where the trapezoid's error is not lost in the sampling error.
+    held : "auto" or list of str or int, default="auto"
+        The inputs that keep their value until the next row, as a controller's output does. "auto" takes
+        those that move in steps, or that fit clearly better so.
+    measurement_noise : "auto", float, array of shape (n_nodes,) or dict, default="auto"
+        The variance of white measurement noise, which powers and harmonics are corrected for at a lag
+        above 0. "auto" estimates it, except under ``rule="euler"`` with a fixed lag; 0 turns it off.
+    smoothing : "auto" or int, default="auto"
+        The number of earlier rows, a power of two, that the correlators are averaged over. "auto" takes
+        as many as make the fit more precise under measurement noise, up to 16.
+    sparse : bool, default=False
+        Whether to keep only the terms that the data needs.
+    correlators : transformer, optional
+        Functions of the earlier row to correlate with, at least as many as the terms. By default, the terms.
+    support : array of bool of shape (n_nodes, n_terms), DataFrame or dict, optional
+        The terms that each node's equation may hold. A dict maps a node's name to its terms' names.
+    inputs : list of str or int, optional
+        Columns that drive the system and have no equation of their own.
+    fit_intercept : bool, default=True
+        Whether each equation has a constant term.
+    verbose : bool, default=False
+        Whether to show a progress bar.
+
+    Attributes
+    ----------
+    coef_, coef_stderr_ : ndarray of shape (n_nodes, n_terms)
+        Zero for a term that a node's equation lacks. The error of an unidentified term is infinite.
+    intercept_, intercept_stderr_ : ndarray of shape (n_nodes,)
+    term_names_ : ndarray of shape (n_terms,)
+    node_names_ : ndarray of shape (n_nodes,)
+    dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_
+        The choices that were given or made. As parameters, they give the same fit again.
+        ``measurement_noise_`` has a variance for each node, which is zero where none is evident.
+    tau_, dt_ : float
+    time_unit_ : str
+
+    Examples
+    --------
+    >>> from skhocc import HOCCRegressor
+    >>> from skhocc.basis import PolynomialBasis
+    >>> from skhocc.datasets import make_lorenz
+    >>> X = make_lorenz(random_state=0).X
+    >>> HOCCRegressor(PolynomialBasis(order=2), sparse=True).fit(X).equations(precision=1)[2]
+    'dz/dt = -3 z + 1 x y  [per unit of time]'
+    """
+
+    def __init__(
+        self,
+        basis: Any = None,
+        *,
+        lag: int | str = "auto",
+        tau: float | None = None,
+        dt: float | None = None,
+        dynamics: str = "auto",
+        rule: str = "auto",
+        held: Any = "auto",
+        measurement_noise: Any = "auto",
+        smoothing: int | str = "auto",
+        sparse: bool = False,
+        correlators: Any = None,
+        support: Any = None,
+        inputs: Any = None,
+        fit_intercept: bool = True,
+        verbose: bool = False,
+    ) -> None:
+        self.basis = basis
+        self.lag = lag
+        self.tau = tau
+        self.dt = dt
+        self.dynamics = dynamics
+        self.rule = rule
+        self.held = held
+        self.measurement_noise = measurement_noise
+        self.smoothing = smoothing
+        self.sparse = sparse
+        self.correlators = correlators
+        self.support = support
+        self.inputs = inputs
+        self.fit_intercept = fit_intercept
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+        """Fit the equations.
+
+        Parameters
+        ----------
+        X : DataFrame, array of shape (n_rows, n_columns), or a list of them
+            Rows in time order. A pandas index is time; in a MultiIndex, time is the last level and the
+            others name the trajectory. NaN and jumps in time are gaps, which no difference crosses. A Dask
+            array or DataFrame is summed partition by partition.
+        y : DataFrame or array of shape (n_rows, n_nodes), optional
+            The velocities. Needed without a ``basis``; otherwise derived from ``X`` if not given.
+        time, trajectory : array-like of shape (n_rows,), optional
+            Each row's time and trajectory, for arrays.
+        """
+        source = Source(X, y, time, trajectory)
+        X, y, time, trajectory = source.pilot
+        table, targets = read_table(X), read_targets(y)
+        model, pace = self._solve(source, table, targets, time, trajectory)
+        progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), pace)
+        self._adopt(model, table)
+        self._progress = None if source.is_lazy else progress
+        return self
+
+    def partial_fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+        """Add the next chunk of the recording to the fit.
+
+        A run carries on across the end of a chunk, unless the index or ``time`` jumps there. The automatic
+        choices are fixed on the first chunk, or on as many chunks as make 256 usable rows; so are any
+        transformers from outside skhocc.
+
+        Parameters
+        ----------
+        X, y, time, trajectory
+            As in :meth:`fit`, and in the same form for every chunk.
+        """
+        is_fitted, progress = self.__sklearn_is_fitted__(), getattr(self, "_progress", None)
+        if is_fitted and progress is None:
+            raise ValueError("partial_fit cannot continue a fit to a Dask collection.")
+        table = read_table(X, fitted=self if is_fitted else None)
+        chunk = Rows.of(table, read_targets(y), time, trajectory)
+        if is_fitted:
+            check_targets(chunk.y, self.model_.recording.nodes)
+        if progress is not None and progress.pace is not None:
+            with stage(self.verbose, "Summing", delay=0.5):
+                model, progress = progress.extended(self.model_, chunk, self.sparse)
+        else:
+            rows = chunk if progress is None else progress.rows.then(chunk)
+            if len(rows) < FIRST_ROWS + (self.lag if isinstance(self.lag, Integral) else 0):
+                self._progress = Progress(rows.copy())
+                return self
+            model, pace = self._solve(Source(rows.table), *rows.arguments)
+            progress = Progress.after_fit(model, rows, pace)
+        self._adopt(model, None if is_fitted else table)
+        self._progress = progress
+        return self
+
+    def _solve(
+        self, source: Source, table: Table, y: Table | None, time: Any, trajectory: Any
+    ) -> tuple[DriftModel, Pace]:
+        one_of(self.sparse, "sparse", (False, True))
+        runs, recording = read_problem(self, table, y, time, trajectory)
+        with stage(self.verbose, "Choosing the lag", delay=0.5):
+            plan = plan_problem(self, runs, recording)
+        with stage(self.verbose, "Summing"):
+            check = partial(checked_piece, recording)
+            fit = fit_recording(
+                source, runs, plan.equation, plan.support, is_tapered=plan.is_tapered, prepare=check
+            )
+        fit, recording = allowing_for_walks(fit, recording.read_from(source))
+        return DriftModel.of(recording, plan, fit, self.sparse), runs.pace
+
+    def _adopt(self, model: DriftModel, table: Table | None) -> None:
+        super()._adopt(model, table)
+        solution, design = model.solution, model.solution.terms.design
+        self.dynamics_ = model.step.dynamics
+        self.held_ = [model.recording.columns[column] for column in model.step.held]
+        self.term_names_ = design.terms.names
+        self.coef_, self.intercept_ = design.by_term(solution.coef.value)
+        self.coef_stderr_, self.intercept_stderr_ = design.by_term(stderr_by_place(solution))
+
+    def residuals(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Any:
+        """Each row's velocity, less the drift averaged over the same step: the noise.
+
+        Parameters
+        ----------
+        X, y, time, trajectory
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        residuals : DataFrame, array or list, like X, of shape (n_rows, n_nodes)
+            NaN where the row has no next sample.
+        """
+        runs = read_like(self, X, y, time, trajectory)
+        recording, labels = self.model_.recording, runs.table.labels
+        columns = (
+            recording.nodes if labels is None or recording.owners is None else labels[list(recording.owners)]
+        )
+        return runs.like(self.model_.residuals.of_rows(runs), columns)
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None
+    ) -> float:
+        """How little of the residuals the earlier state explains: zero at best, and negative.
+
+        Unlike R^2, it does not favour a fit that noise has biased, so a search can choose the lag with it.
+        The fit's own sampling variance counts against it, too.
+
+        Parameters
+        ----------
+        X, y, time, trajectory
+            As in :meth:`fit`.
+        sample_weight : None
+            Not supported; a Pipeline passes it.
+        """
+        refuse_weights(sample_weight)
+        runs = read_like(self, X, y, time, trajectory)
+        return drift_score(self.model_, runs)
+
+    def fixed_points(self, alpha: float = 0.05, *, inputs: Mapping[Any, float] | None = None) -> pd.DataFrame:
+        """The states in or near the data at which the drift vanishes, found by Newton's method.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+        inputs : dict, optional
+            Values at which to hold the input columns. By default, their means.
+
+        Returns
+        -------
+        DataFrame
+            A row for each fixed point. Each node has a column, with ``<node>_lower`` and ``<node>_upper``.
+            ``eigenvalues`` holds those of the Jacobian, least stable first, and ``eigenvalues_lower`` and
+            ``eigenvalues_upper`` bound their real and imaginary parts. ``stable`` is the verdict, ``certain``
+            says whether the intervals bear it out, and ``period`` is that of the least damped oscillation.
+            For a map the Jacobian is that of the whole step, and stable eigenvalues have a modulus below 1.
+        """
+        return find_fixed_points(self._fitted, inputs, alpha)

@@ -1,0 +1,155 @@
+"""From `HOCCRegressor`'s parameters and data to the equation that it has to solve."""
+
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from skhocc._model import Recording
+from skhocc._model.choices import Pilots, plan_drift
+from skhocc._model.equation import DriftEquation
+from skhocc._model.plan import Given, Plan
+from skhocc._model.step import DYNAMICS, RULES
+from skhocc._moments import whiten
+from skhocc._moments.whitening import TOLERANCE, tolerance_of
+from skhocc._parameters import (
+    chosen,
+    is_auto,
+    lag_in_samples,
+    one_of,
+    smoothing_rows,
+    support_mask,
+    variances,
+)
+from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
+from skhocc._runs.alignment import align
+from skhocc._runs.checks import check_margins
+from skhocc._runs.outliers import check_codes, find_spike
+from skhocc._runs.table import listing
+from skhocc._runs.targets import owners_of, read_targets
+from skhocc._terms import SHARED, Design, Terms
+from skhocc.basis._base import terms_of
+
+
+class Settings(Protocol):
+    basis: Any
+    lag: int | str
+    tau: float | None
+    dt: float | None
+    dynamics: str
+    rule: str
+    held: Any
+    measurement_noise: Any
+    smoothing: int | str
+    correlators: Any
+    support: Any
+    inputs: Any
+    fit_intercept: bool
+
+
+def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any) -> tuple[Runs, Recording]:
+    """The checked runs, and which of their columns the equations belong to."""
+    is_nested = settings.basis is not None
+    if not is_nested and y is None:
+        raise ValueError(
+            "Without a basis, HOCCRegressor requires y to be passed, but the target y is None. If X holds "
+            "the states, give a basis: HOCCRegressor(PolynomialBasis()).fit(X). If X holds terms, as in a "
+            "Pipeline, give their states' velocities: fit(X, velocities(X))."
+        )
+    if not is_nested and settings.inputs is not None:
+        raise ValueError(
+            "inputs needs the nested form. In a Pipeline, leave the inputs' columns out of y instead."
+        )
+    table, targets = read_table(X), read_targets(y)
+    runs = read_runs(table, targets, dt=settings.dt, time=time, trajectory=trajectory)
+    inputs = [] if settings.inputs is None else column_positions(settings.inputs, runs.names, "inputs")
+    owners = [column for column in range(len(runs.names)) if column not in inputs]
+    if not owners:
+        raise ValueError("Every column is an input, so there is no node to fit.")
+    if targets is None:
+        check_nodes(runs, owners)
+        recording = Recording.of(runs, [runs.names[owner] for owner in owners], owners, settings.dt)
+        return runs, recording.noting("spike", find_spike(runs, owners, recording.sample))
+
+    alignment = align(runs, targets, holds_states=is_nested)
+    matched = owners_of(targets, runs, owners) if is_nested else None
+    nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
+    recording = Recording.of(alignment.runs, nodes, matched, settings.dt)
+    if matched:
+        check_codes(runs, matched, recording.sample)
+        recording = recording.noting("spike", find_spike(runs, matched, recording.sample))
+    return alignment.runs, replace(recording, is_scalar=targets.is_flat, is_forward=alignment.is_forward)
+
+
+def checked_piece(recording: Recording, runs: Runs) -> Runs:
+    """A later piece of the recording, unless it holds a code for missing data."""
+    own = runs.values[runs.spread_rows(len(recording.sample))]
+    check_codes(runs, list(recording.owners or ()), np.vstack([recording.sample, own]))
+    return runs
+
+
+def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
+    """Lay out the terms, and choose what was left to choose."""
+    given = _given(settings, runs, recording)
+    intercept = bool(one_of(settings.fit_intercept, "fit_intercept", (False, True)))
+    margins = given.lag or 0, int(runs.targets is None or given.rule != "euler")
+    check_margins(runs, *margins)
+
+    def laid_out(terms: Terms, tolerance: float = TOLERANCE) -> Any:
+        terms.check_owners(recording.owners)
+        if len(terms) + intercept == 0:
+            raise ValueError("The model has no terms: the basis is empty and fit_intercept is False.")
+        owners = recording.owners or [SHARED] * len(recording.nodes)
+        return whiten(
+            Design(terms, owners, intercept, dense=settings.correlators is not None),
+            runs,
+            *margins,
+            tolerance,
+        )
+
+    if settings.basis is None:
+        terms = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
+    else:
+        terms = laid_out(terms_of(settings.basis, runs.table))
+    correlators = (
+        None if settings.correlators is None else laid_out(terms_of(settings.correlators, runs.table))
+    )
+    support = terms.design.support(support_mask(settings.support, recording.nodes, terms.design.terms.names))
+    equation = DriftEquation(
+        terms, recording.owners if runs.targets is None else None, runs.dt, correlators=correlators
+    )
+    return plan_drift(
+        Pilots(runs, equation, support, recording.owners if recording.is_forward else None), given
+    )
+
+
+def _given(settings: Settings, runs: Runs, recording: Recording) -> Given:
+    """The choices that the parameters make, or that follow from them."""
+    lag = lag_in_samples(settings.lag, settings.tau, runs.dt)
+    dynamics, rule = chosen(settings.dynamics, "dynamics", DYNAMICS), chosen(settings.rule, "rule", RULES)
+    if dynamics == "map" and rule not in (None, "euler"):
+        raise ValueError(f"A map has nothing between its rows to average over, so it takes no rule={rule!r}.")
+    if dynamics == "map" and runs.steps is not None:
+        raise ValueError(
+            "A map takes equal steps, but the times of X are uneven. If each row is one step, drop the "
+            "index: X.reset_index(drop=True)."
+        )
+    if rule not in (None, "euler") or not recording.is_forward:
+        dynamics = dynamics or "flow"
+    noise = variances(settings.measurement_noise, recording.nodes)
+    if noise is None and rule == "euler" and lag is not None:  # Eq. 11 as printed
+        noise = np.zeros(len(recording.nodes))
+    held = None
+    if isinstance(settings.held, bool | float):
+        raise ValueError(f"held must be 'auto' or a list of inputs, such as []; got {settings.held!r}.")
+    if not is_auto(settings.held):
+        held = (
+            ()
+            if settings.held is None
+            else tuple(sorted(column_positions(settings.held, runs.names, "held")))
+        )
+        inputs = [] if settings.inputs is None else column_positions(settings.inputs, runs.names, "inputs")
+        if others := [runs.names[column] for column in held if column not in inputs]:
+            raise ValueError(f"Only inputs can be held, and inputs= does not name {listing(others)}.")
+    rule = rule or (None if recording.is_forward else "euler")
+    return Given(dynamics, rule, lag, held, noise, smoothing_rows(settings.smoothing))

@@ -1,0 +1,121 @@
+"""The fitted drift whose residuals the noise is read from."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+from sklearn.pipeline import Pipeline
+
+from skhocc._estimators.base import DriftEstimator
+from skhocc._estimators.drift.estimator import HOCCRegressor
+from skhocc._estimators.phase import PhaseNetworkEstimator
+from skhocc._inference import Estimate, select
+from skhocc._inference.pilot import LARGE, MEDIUM, SMALL
+from skhocc._model.choices import Pilots, plan_drift
+from skhocc._model.choices.planning import first_candidate
+from skhocc._model.equation import DriftEquation
+from skhocc._model.function import Function
+from skhocc._model.plan import Given, Plan
+from skhocc._model.score import affordable_powers, powers
+from skhocc._moments import whiten
+from skhocc._nest import nest
+from skhocc._runs import Runs, read_runs
+from skhocc._runs.checks import check_margins
+from skhocc._runs.source import Source
+from skhocc._terms import Design
+from skhocc._warnings import quiet
+from skhocc._wrappers import unwrapped
+from skhocc.basis._base import Basis, terms_of
+
+ORDERS = range(1, 8)
+REFERENCE_ORDER = 3  # which chooses the lag and the step that the orders are compared at
+PROBE_ROWS = 128
+
+
+def fitted_drift(drift: Any, basis: Any, source: Source, dt: float | None) -> Any:
+    """A fitted copy of `drift`, which may be frozen or a search."""
+    X, axes = source.X, {"time": source.time, "trajectory": source.trajectory}
+    if drift is None:
+        # Its coefficients are of no interest, and the noise has its own diagnostics.
+        with quiet():
+            pilot = source.pilot[0]
+            runs = read_runs(pilot, dt=dt, **axes)
+            if (phases := _phase_drift(runs, basis, pilot, dt, axes)) is not None:
+                return phases.fit(X) if source.is_lazy else phases
+            return HOCCRegressor(affordable_powers(runs, _best_order(runs)), dt=dt).fit(X, **axes)
+    if not hasattr(drift, "fit") or isinstance(drift, type):
+        raise TypeError(f"drift must be an estimator, such as HOCCRegressor(basis); got {drift!r}.")
+    copy = nest(drift) if isinstance(drift, Pipeline) else clone(drift)
+    if dt is not None:
+        unset = [key for key, value in copy.get_params().items() if key.endswith("dt") and value is None]
+        copy.set_params(**{key: dt for key in unset if key in ("dt", "estimator__dt")})
+    fitted = unwrapped(copy.fit(X, None, **{name: axis for name, axis in axes.items() if axis is not None}))
+    if not isinstance(fitted, DriftEstimator) or fitted.model_.recording.owners is None:
+        raise ValueError(
+            "drift must be a drift estimator in the nested form, such as HOCCRegressor(basis). For a fitted "
+            "Pipeline, use FrozenEstimator(nest(pipeline).fit(X)), or give its last step's residuals as y."
+        )
+    if dt is not None and not np.isclose(dt, fitted.dt_, rtol=1e-6, atol=0):
+        raise ValueError(
+            f"dt={dt:.6g} contradicts the drift's step, {fitted.dt_:.6g}. Leave dt to the drift."
+        )
+    return fitted
+
+
+def _phase_drift(runs: Runs, basis: Any, X: Any, dt: float | None, axes: dict[str, Any]) -> Any:
+    """A phase network if the columns are angles, as jumps of 2 pi or a basis of their harmonics show."""
+    rows = runs.spread_rows(MEDIUM, after=1)
+    here = runs.values[rows].astype(float)
+    steps = np.abs(runs.values[rows + 1] - here)
+    if np.any(steps > 1.5 * math.pi) and np.ptp(here, axis=0).max() <= math.tau and np.median(steps) < 1:
+        return PhaseNetworkEstimator(dt=dt, check_phases=False).fit(X, **axes)
+    terms = terms_of(basis, runs.table).terms if isinstance(basis, Basis) else ()
+    kinds = {(factor.kind, factor.period) for term in terms for factor in term.factors}
+    if kinds == {("sin", math.tau), ("cos", math.tau)}:
+        with suppress(ValueError):  # the columns are not phases after all
+            return PhaseNetworkEstimator(dt=dt).fit(X, **axes)
+    return None
+
+
+def _best_order(runs: Runs) -> int:
+    """Of the powers of the state. A needless term adds an error that every step of the lag window repeats."""
+    check_margins(runs, 0, 1)
+    nodes, states = tuple(range(len(runs.names))), runs.values[runs.spread_rows(PROBE_ROWS)]
+
+    @cache
+    def pilots(order: int) -> Pilots:
+        terms = whiten(Design(powers(runs, order), nodes), runs)
+        return Pilots(runs, DriftEquation(terms, nodes, runs.dt), terms.design.support(), nodes)
+
+    def best(plan: Plan) -> int:
+        """With all other choices as in this plan."""
+        pilot = pilots(REFERENCE_ORDER).of(LARGE if plan.equation.lag else SMALL)
+
+        def path() -> Iterator[Estimate]:
+            for each in map(pilots, ORDERS):
+                equation, trial = (
+                    replace(plan.equation, terms=each.equation.terms),
+                    replace(pilot, support=each.support),
+                )
+                if not trial.is_strong(equation):
+                    return
+                yield Estimate.stack(list(Function(trial.fit(equation).solution).estimates(states)))
+
+        # An odd field gains nothing from the next, even order. Correlated residuals say that more is missing.
+        return ORDERS[select(path(), pilot.share, ahead=len(ORDERS) if plan.is_correlated else 2)]
+
+    # A missing term lengthens the lag as coloured noise does, so the shortest lag is tried first.
+    shortest = Given(lag=first_candidate(pilots(REFERENCE_ORDER), Given()).lag)
+    order = best(plan := plan_drift(pilots(REFERENCE_ORDER), shortest))
+    if not plan.is_correlated:
+        return order
+    before, after = (
+        np.abs(each.path.autocovariance.correlation[1:3]).sum()
+        for each in (plan, plan_drift(pilots(order), shortest))
+    )
+    return order if after < before / 2 else best(plan_drift(pilots(REFERENCE_ORDER), Given()))

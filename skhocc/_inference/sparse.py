@@ -1,0 +1,109 @@
+"""Term selection by significance, which has no units and so needs no threshold from the user."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from skhocc._inference.estimate import Estimate, degrees_of_freedom
+from skhocc._inference.fit import WEAK, Fit
+from skhocc._inference.solution import Solution
+from skhocc._inference.system import Subset
+
+ONE_BY_ONE = 12  # with more weak terms than this, several go at once
+MOST_ROUNDS = 30
+
+
+def select_terms(fit: Fit) -> Fit:
+    """The fit on the terms that the data needs."""
+    fit = _with_steady_residuals(fit)
+    support, entangled = needed_terms(fit, np.arange(len(fit.system.support))), fit.solution.entangled
+    # Keeping one of several terms that the data cannot tell apart would credit it with the work of all.
+    return fit.restricted(support | (entangled & np.any(support & entangled, axis=1, keepdims=True)))
+
+
+def needed_terms(fit: Fit, equations: np.ndarray) -> np.ndarray:
+    """Drop these equations' weakest terms, and take back any that prove needed, until all stand.
+
+    A term stands if its squared z-score exceeds the logarithm of the number of rows, as in Schwarz's
+    criterion, and also the highest that chance would give among so many candidates. Of two terms that
+    can stand in for each other, the one of higher degree has to fit better by a margin.
+    """
+    solution, design = fit.solution, fit.system.terms.design
+    dof = degrees_of_freedom(fit.counts)
+    threshold = least_t_value(solution)
+    degrees = np.append(design.terms.degrees, [0, 0])[design.index]
+    support = np.zeros_like(solution.used)
+    for equation in equations.tolist():
+        sums = Estimate(
+            fit.system.total.vector[equation], fit.residuals[:, equation], fit.alternatives[:, equation], dof
+        )
+        # Naming one of n equally simple terms costs log n, which is 2 log n in squared z-score.
+        costs = 2 * np.log(np.searchsorted(np.sort(degrees[equation]), degrees[equation], side="right"))
+        support[equation, _select(fit, equation, sums, costs, threshold)] = True
+    return support
+
+
+def least_t_value(solution: Solution) -> float:
+    """That a term needs to be kept."""
+    z = np.sqrt(max(np.log(solution.counts.sum()), 2 * np.log(max(solution.used.sum(), 1)) + 2))
+    return float(-special.stdtrit(solution.coef.dof, special.ndtr(-z)))
+
+
+def _with_steady_residuals(fit: Fit) -> Fit:
+    """Where correlators are weak, take the errors from a fit that leaves the weak directions out.
+
+    The full fit is wild along those, and its residuals would drown every term, the well determined included.
+    """
+    weak, terms = np.flatnonzero(fit.strength < WEAK), fit.system.terms
+    if len(weak) == 0 or fit.moments is None or fit.system.correlators is not None:
+        return fit
+    working = fit.system.solve(fit.system.total.vector)[1]
+    for equation in weak.tolist():
+        columns = terms.factor.of_equation(equation)[:, fit.solution.used[equation]]
+        basis, factor = np.linalg.qr(columns)
+        if terms.inverse is None:
+            basis = np.eye(len(columns))[:, fit.solution.used[equation]] @ np.linalg.inv(factor)
+        left, correlations, right = np.linalg.svd(
+            basis.T @ fit.system.total.matrix.of_equation(equation) @ basis
+        )
+        strong = correlations > WEAK * fit.counts.sum()
+        working[equation] = (
+            basis
+            @ right[strong].T
+            @ (left[:, strong].T @ basis.T @ fit.system.total.vector[equation] / correlations[strong])
+        )
+    residuals, steady = fit.residuals.copy(), fit.moments.residuals(working)
+    residuals[:, weak] = (steady - steady.mean(axis=0))[:, weak] * np.sqrt(1 + 1 / fit.solution.coef.dof)
+    return replace(fit, residuals=residuals)
+
+
+def _select(fit: Fit, equation: int, sums: Estimate, costs: np.ndarray, threshold: float) -> np.ndarray:
+    system, candidates = fit.system, np.flatnonzero(fit.solution.used[equation])
+    if len(candidates) >= fit.counts.sum():
+        return candidates
+    matrix, pairing = system.total.matrix.of_equation(equation), system.correlator_of_each_term(equation)
+    t_values = fit.solution.coef.at(equation, candidates).t_value()
+    places, subset, seen = candidates, None, set()
+    for _ in range(MOST_ROUNDS):
+        while len(weak := np.flatnonzero(t_values < threshold)):
+            order = np.argsort(t_values[weak] ** 2 - costs[places[weak]])
+            places = np.delete(places, weak[order[: max(1, (len(weak) - ONE_BY_ONE) * 7 // 8)]])
+            subset = system.subset(equation, places)
+            t_values = sums.map(subset.coefficients).t_value()
+        absent = np.setdiff1d(candidates, places)
+        if subset is None or len(absent) == 0 or tuple(places) in seen:
+            break
+        seen.add(tuple(places))
+        # What the kept terms leave of an absent term's moment has that term's t-value, were it added.
+        gains = sums.map(partial(_left_over, matrix, subset, pairing)).t_value()[absent]
+        # Even a weak one is tried, since it may displace a term that only stood in for it.
+        trial = np.union1d(places, absent[np.argmax(gains**2 - costs[absent])])
+        subset = system.subset(equation, trial)
+        places, t_values = trial, sums.map(subset.coefficients).t_value()
+    return places[t_values >= threshold]
+
+
+def _left_over(matrix: np.ndarray, kept: Subset, pairing: np.ndarray, sums: np.ndarray) -> np.ndarray:
+    return (sums - sums @ kept.to_working.T @ matrix.T) @ pairing.T

@@ -1,0 +1,99 @@
+"""How far back the correlators are taken, and over how many rows they are averaged."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+from statistics import median
+
+import numpy as np
+
+from skhocc._inference import Autocovariance, Estimate, Pilot, ratio, select
+from skhocc._inference.pilot import LARGE, SMALL
+from skhocc._inference.select import LAGS, LENIENT, PLATEAU, STRICT, remainder, squared_bias, unsettled_choice
+from skhocc._model.choices.pilots import Pilots
+from skhocc._model.equation import DriftEquation
+from skhocc._model.plan import Candidate, LagPath
+
+FADED = 1 / 3  # of the correlators' strength at lag 1: below it, the state has forgotten
+SMOOTHINGS = (1, 2, 4, 8, 16)
+
+
+def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
+    """The best from that of `first` on, and the evidence for it."""
+    pilot = pilots.that_fits(first)
+    if is_fixed or not pilot.strength(first):
+        return lag_evidence(pilots, pilot, first, [first])
+    p_value = pilots.autocovariance(pilot, first).p_value(first.lag)
+    if p_value < STRICT and pilot.share < 1:
+        pilot = pilots.of(LARGE)
+    tried: list[DriftEquation] = []
+
+    def is_usable(equation: DriftEquation) -> bool:
+        floor = FADED * pilot.strength(replace(first, lag=1))
+        return equation == first or (pilot.is_strong(equation) and pilot.strength(equation) > floor)
+
+    def path() -> Iterator[Estimate]:
+        for equation in takewhile(is_usable, (replace(first, lag=lag) for lag in LAGS[first.lag :])):
+            tried.append(equation)
+            yield pilot.fit(equation).solution.field
+
+    is_expected = p_value < LENIENT
+    best = select(path(), pilot.share, is_expected=is_expected, ahead=3 if is_expected or first.lag else 2)
+    fields, other = [pilot.fit(each).solution.field for each in tried], None
+    if best and not _is_explained(pilots.autocovariance(pilot, tried[best]), tried[best].lag):
+        other = unsettled_choice(fields, best, pilot.share)
+    shown = [unlagged] if first.lag and pilot.strength(unlagged := replace(first, lag=0)) else []
+    if other is not None:
+        return lag_evidence(pilots, pilot, tried[other], shown + tried, tried[: best + 2])
+    before, here = (pilot.fit(tried[each]).solution.coef.value for each in (max(best - 1, 0), best))
+    left = [multiple * (here - before)] if (multiple := remainder(fields, best)) else []
+    evidence = lag_evidence(pilots, pilot, tried[best], shown + tried)
+    return replace(evidence, remainder=left, is_cut_short=best == len(tried) - 1)
+
+
+def _is_explained(autocovariance: Autocovariance, lag: int) -> bool:
+    """Whether the residuals have a memory that accounts for this lag, and that has died away beyond it."""
+    if lag == 1:
+        return not autocovariance.is_correlated(lag)
+    sizes = np.abs(ratio(autocovariance.excess.value, autocovariance.mean_square))
+    # Measurement noise makes the band at distance 1 negative, and says nothing of what follows it.
+    sizes[0], sizes[1] = 0, sizes[1] * (autocovariance.bands.value[1] > 0)
+    within = autocovariance.ends <= lag
+    return autocovariance.is_correlated(1) and bool(sizes[~within].sum() < PLATEAU * sizes[within].sum())
+
+
+def lag_evidence(
+    pilots: Pilots,
+    pilot: Pilot,
+    chosen: DriftEquation,
+    tried: Sequence[DriftEquation],
+    spanned: Sequence[DriftEquation] = (),
+) -> LagPath:
+    """The fits that were `tried`, against the `chosen` one, whose intervals must reach those `spanned`."""
+    here, candidates, alternatives = pilot.fit(chosen).solution, [], {}
+    for equation in tried:
+        there = pilot.fit(equation).solution
+        change = there.field - here.field
+        sizes = map(median, np.sqrt(ratio([change.size, change.variance], here.field.size)).tolist())
+        candidates.append(
+            Candidate(equation.lag, there.coef.value, there.coef.stderr, pilot.strength(equation), *sizes)
+        )
+        if equation in spanned and equation != chosen:
+            # The part of a change that is chance in thinned rows alone is left out.
+            chance = 2 * (1 - pilot.share) * np.minimum(ratio(change.variance, change.size), 1)
+            alternatives[equation.lag] = np.sqrt(np.maximum(1 - chance, 0))[:, None] * (
+                there.coef.value - here.coef.value
+            )
+    return LagPath(chosen.lag, candidates, pilots.autocovariance(pilot, chosen), alternatives)
+
+
+def choose_smoothing(pilots: Pilots, equation: DriftEquation) -> int:
+    """It reaches further back, so it must leave the estimate where it is, and only narrow its errors."""
+    pilot = pilots.of(SMALL, is_tapered=True)
+
+    def is_unmoved(field: Estimate) -> bool:
+        return not squared_bias(pilot.fit(equation).solution.field, field).any()
+
+    equations = takewhile(pilot.strength, (replace(equation, smoothing=each) for each in SMOOTHINGS))
+    path = takewhile(is_unmoved, (pilot.fit(each).solution.field for each in equations))
+    return SMOOTHINGS[select(path, pilot.share, is_expected=True, ahead=1, is_sorted=False)]

@@ -1,0 +1,66 @@
+"""The trial fits and residuals that a drift's choices share."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from skhocc._inference import Autocovariance, Pilot
+from skhocc._inference.pilot import SMALL, pilot_blocks
+from skhocc._model.choices.roughness import is_rough
+from skhocc._model.equation import DriftEquation
+from skhocc._model.function import Function
+from skhocc._model.residuals import Residuals
+from skhocc._moments import Blocks
+from skhocc._runs import Runs
+
+
+@dataclass
+class Pilots:
+    """Pilots of any size, each made once. `equation` holds the terms, at lag 0 and by Euler's rule."""
+
+    runs: Runs
+    equation: DriftEquation
+    support: np.ndarray
+    owners: tuple[int, ...] | None  # each equation's column, where X holds the states
+    blocks: Blocks | None = None  # to draw the rows from, instead of the usual ones
+    _pilots: dict[tuple[int, int], Pilot] = field(default_factory=dict, init=False)
+    _autocovariances: dict[tuple, Autocovariance] = field(default_factory=dict, init=False)
+
+    @cached_property
+    def is_rough(self) -> bool:
+        return is_rough(self.runs, self.equation.nodes)
+
+    @cached_property
+    def small(self) -> Pilot:
+        pilot = self.of(SMALL)
+        # Thinned rows can miss the few at which some term is not zero.
+        return pilot if pilot.share == 1 or pilot.is_strong(self.equation) else self._of_all()
+
+    def of(self, n_rows: int, is_tapered: bool = False) -> Pilot:
+        return self._kept(
+            Pilot.of(self.runs, self._whole(is_tapered), self.equation.terms.design, self.support, n_rows)
+        )
+
+    def that_fits(self, equation: DriftEquation) -> Pilot:
+        """The small one, unless too few of its rows have this equation's margins."""
+        return self.small if self.small.strength(equation) else self._of_all()
+
+    def residuals(self, pilot: Pilot, equation: DriftEquation) -> Residuals:
+        return Residuals.of(Function(pilot.fit(equation).solution), equation, self.owners)
+
+    def autocovariance(self, pilot: Pilot, equation: DriftEquation) -> Autocovariance:
+        if (key := (pilot.share, equation)) not in self._autocovariances:
+            self._autocovariances[key] = self.residuals(pilot, equation).autocovariance(
+                self.runs, 4 * equation.lag
+            )
+        return self._autocovariances[key]
+
+    def _whole(self, is_tapered: bool = False) -> Blocks:
+        return self.blocks or pilot_blocks(self.runs, self.equation, is_tapered or self.is_rough)
+
+    def _of_all(self) -> Pilot:
+        return self._kept(Pilot(self.runs, self._whole(), self.support, 1.0))
+
+    def _kept(self, pilot: Pilot) -> Pilot:
+        return self._pilots.setdefault((pilot.blocks.length, pilot.blocks.taper), pilot)

@@ -1,0 +1,86 @@
+"""The order of the choices: held inputs, rule, lag, map or flow, measurement noise, smoothing.
+
+Each depends on the rows and on the choices before it, but not on whether those were given or chosen. So a
+fit with its own choices fixed is the same fit.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skhocc._inference.pilot import LARGE
+from skhocc._model.choices.dynamics import is_map
+from skhocc._model.choices.held import find_held, input_columns
+from skhocc._model.choices.lag import choose_lag, choose_smoothing
+from skhocc._model.choices.pilots import Pilots
+from skhocc._model.choices.rule import Rule, choose_rule
+from skhocc._model.equation import DriftEquation
+from skhocc._model.plan import Given, LagPath, Plan
+from skhocc._model.residuals import by_column
+from skhocc._model.step import Step
+from skhocc._runs.checks import check_margins
+
+
+def plan_drift(pilots: Pilots, given: Given) -> Plan:
+    first = first_candidate(pilots, given)
+    if given.dynamics != "map" and (plan := _as_flow(pilots, first, given)) is not None:
+        return plan
+    first = replace(first, step=Step("euler", input_columns(pilots), "map"))
+    path = choose_lag(pilots, first, given.lag is not None)
+    return _with_measurement_noise(pilots, replace(first, lag=path.lag), path, given)
+
+
+def first_candidate(pilots: Pilots, given: Given) -> DriftEquation:
+    """The equation with its held inputs, at the shortest lag that is in question."""
+    step = Step(given.rule or ("euler" if given.dynamics == "map" else "trapezoid"))
+    first = replace(pilots.equation, lag=given.lag or 0, step=step)
+    check_margins(pilots.runs, first.lag + (given.smoothing or 1) - 1, first.after)
+    first = replace(first, step=replace(step, held=find_held(pilots) if given.held is None else given.held))
+    # Near an attractor, some combination of the terms can be mostly measurement noise. Lag 0 fits that
+    # noise itself, which leaves clean residuals and narrow errors around nonsense.
+    is_noisy = pilots.is_rough or (given.measurement_noise is not None and given.measurement_noise.any())
+    if given.lag is None and is_noisy and pilots.small.strength(lagged := replace(first, lag=1)):
+        return lagged
+    return first
+
+
+def _as_flow(pilots: Pilots, first: DriftEquation, given: Given) -> Plan | None:
+    """None if the rows are better read as a map."""
+    needs_rule = given.rule != "euler" or given.dynamics is None
+    rule = choose_rule(pilots.small, first) if needs_rule else Rule(first.step)
+    flow = first if given.rule else replace(first, step=rule.step)
+    path = choose_lag(pilots, flow, given.lag is not None)
+    flow = replace(flow, lag=path.lag)
+    if needs_rule and flow.lag != first.lag:  # noise may have spoilt the fits at the first lag
+        rule = choose_rule(pilots.small, flow)
+    if given.dynamics is None and is_map(pilots, replace(flow, step=rule.step), first.lag, rule):
+        return None
+    flow = flow if given.rule else replace(flow, step=rule.step)
+    plan = _with_measurement_noise(pilots, flow, path, given)
+    if given.rule == "euler":
+        return plan
+    return replace(plan, rule_error=rule.error, rule_alternatives=rule.alternatives(flow.step))
+
+
+def _with_measurement_noise(pilots: Pilots, equation: DriftEquation, path: LagPath, given: Given) -> Plan:
+    """The plan that allows for it, in the correlators and in the terms."""
+    evident = _evident_noise(pilots, equation)
+    variance = evident if given.measurement_noise is None else given.measurement_noise
+    smoothing, terms = given.smoothing or 1, equation.terms
+    if equation.lag and variance.any():
+        terms = terms.corrected(by_column(variance, pilots.owners, len(pilots.runs.names)))
+        if given.smoothing is None and not path.alternatives:
+            smoothing = choose_smoothing(pilots, equation)
+    return Plan(replace(equation, terms=terms, smoothing=smoothing), pilots.support, path, evident, variance)
+
+
+def _evident_noise(pilots: Pilots, equation: DriftEquation) -> np.ndarray:
+    pilot = pilots.that_fits(equation)
+    if equation.step.is_map and equation.lag and pilot.share < 1:
+        pilot = pilots.of(LARGE)  # the error of a map's slope enters in full
+    residuals = pilots.residuals(pilot, equation)
+    if pilots.is_rough and not pilot.is_strong(equation):
+        # A wild fit multiplies the noise into its own residuals. The velocities alone show it better.
+        residuals = replace(residuals, drift=None)
+        return residuals.measurement_noise(pilots.runs, residuals.autocovariance(pilots.runs, 0))
+    return residuals.measurement_noise(pilots.runs, pilots.autocovariance(pilot, equation))

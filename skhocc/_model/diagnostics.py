@@ -1,0 +1,191 @@
+"""What a user should know before trusting a fitted drift."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from skhocc._inference import ratio
+from skhocc._report import unidentified
+from skhocc._runs.table import listing
+
+if TYPE_CHECKING:
+    from skhocc._model.drift import DriftModel
+
+COARSE = 0.1  # the trapezoid's error at which even Simpson's is several per cent
+MATERIAL = 0.02  # a change of the drift, relative to its size, that is worth a warning
+
+
+def concerns(model: "DriftModel") -> list[str]:
+    found = (
+        unidentified(model.full),
+        _too_coarse(model) or _unsettled(model) or _cut_short(model),
+        _weak(model),
+        _unchecked(model),
+    )
+    return [*model.recording.findings.values(), *(message for message in found if message)]
+
+
+def notes(model: "DriftModel") -> list[str]:
+    """Findings for the summary, beyond those that the fit warns of."""
+    plan, found = model.plan, []
+    if plan.is_correlated and len(plan.path.candidates) == 1 and not plan.path.is_cut_short:
+        found.append("The residuals are correlated beyond the lag, which biases the fit. Try lag='auto'.")
+    if plan.equation.terms.design.variance is not None:
+        found.append("Powers and harmonics are corrected for measurement noise.")
+    elif plan.evident_noise.any() and not model.function.design.terms.is_linear:
+        found.append(
+            "Measurement noise shifts nonlinear terms. Powers and harmonics are corrected for it, but only "
+            "in the nested form, at a lag above 0, and not under rule='euler' with a fixed lag."
+        )
+    return found
+
+
+def choices(model: "DriftModel") -> dict[str, str]:
+    """What was given or chosen, for the summary."""
+    plan, step, recording = model.plan, model.step, model.recording
+    facts = {
+        "Dynamics": "a map, x[k+1] = x[k] + f dt + noise" if step.is_map else "a flow, dx/dt = f + noise",
+        "Lag": f"{plan.equation.lag} (tau = {plan.equation.lag * recording.dt:.6g})",
+        "Rule": step.rule,
+    }
+    if np.isfinite(plan.rule_error):
+        facts["Sampling"] = (
+            f"the trapezoid rule's error is {100 * plan.rule_error:.2g}% of the drift"
+            if plan.rule_error
+            else "the trapezoid rule's error does not show"
+        )
+    if step.held:
+        facts["Held inputs"] = listing([recording.columns[column] for column in step.held])
+    if plan.measurement_noise.any():
+        facts["Measurement noise"] = f"in {recording.named(plan.measurement_noise > 0)}"
+    if plan.equation.smoothing > 1:
+        facts["Smoothing"] = f"the correlators are averaged over {plan.equation.smoothing} rows"
+    return facts
+
+
+def lag_evidence(model: "DriftModel") -> pd.DataFrame:
+    path, dt = model.plan.path, model.recording.dt
+    rows = [
+        (
+            each.lag,
+            each.lag * dt,
+            each.strength,
+            each.change,
+            each.change_error,
+            each.lag == path.lag,
+            each.lag in path.alternatives,
+        )
+        for each in path.candidates
+    ]
+    columns = ["lag", "tau", "correlator_strength", "change", "change_stderr", "chosen", "in_intervals"]
+    return pd.DataFrame(rows, columns=columns).set_index("lag")
+
+
+def lag_coefficients(model: "DriftModel") -> pd.DataFrame:
+    cells = np.nonzero(model.full.used)
+    labels = {
+        "node": np.array(model.recording.nodes, dtype=object)[cells[0]],
+        "term": model.function.design.names(slice(None))[cells],
+    }
+    tables = [
+        pd.DataFrame({"lag": each.lag, **labels, "estimate": each.coef[cells], "stderr": each.stderr[cells]})
+        for each in model.plan.path.candidates
+    ]
+    return pd.concat(tables, ignore_index=True)
+
+
+def node_diagnostics(model: "DriftModel") -> pd.DataFrame:
+    autocovariance, field = model.plan.path.autocovariance, model.solution.field
+    beyond = np.argmax(autocovariance.ends - autocovariance.widths >= model.equation.lag)
+    columns = {
+        "relative_error": ratio(np.linalg.norm(field.stderr, axis=1), np.sqrt(field.size)),
+        "residual_memory": autocovariance.correlation[1],
+        "memory_beyond_lag": autocovariance.correlation[beyond],
+        "correlator_strength": np.minimum(model.strength, 1),
+        "measurement_noise": model.plan.evident_noise,
+    }
+    table = pd.DataFrame(columns, pd.Index(model.recording.nodes, name="node"))
+    if _unchecked(model):
+        table[["residual_memory", "memory_beyond_lag", "measurement_noise"]] = np.nan
+    return table
+
+
+def _unsettled(model: "DriftModel") -> str | None:
+    """If the estimate moves with the lag by more than its error, and by more than a trifle."""
+    path, field = model.plan.path, model.solution.field
+    if not path.alternatives:
+        return None
+    moved = np.linalg.norm(field.alternatives[-len(path.alternatives) :], axis=2).max(axis=0)
+    moves = moved > np.maximum(1.5 * np.sqrt(field.variance), MATERIAL * np.sqrt(field.size))
+    if not moves.any():
+        return None
+    lags = [*path.alternatives, path.lag]
+    return (
+        f"The drift of {model.recording.named(moves)} does not settle as the lag grows, so the intervals "
+        f"span the fits at lags {min(lags)} to {max(lags)} (see lag_evidence_). Something slow is missing "
+        "from the equations. If plot.drift shows the data straying from the curve, it is a term: raise the "
+        "order. Otherwise it is a variable that was not measured, or noise as slow as the dynamics."
+    )
+
+
+def _cut_short(model: "DriftModel") -> str | None:
+    """If the residuals call for a longer lag than the correlators allow."""
+    plan = model.plan
+    autocovariance = plan.path.autocovariance
+    correlation = ratio(autocovariance.excess.value[1], autocovariance.mean_square)
+    # It biases the damping by about twice as much.
+    matters = 2 * np.abs(correlation) > np.maximum(
+        np.sqrt(ratio(model.full.field.variance, model.full.field.size)), COARSE
+    )
+    if not (plan.path.is_cut_short and plan.equation.lag == 0 and plan.is_correlated and matters.any()):
+        return None
+    return (
+        f"Successive residuals of {model.recording.named(matters)} are correlated, which biases the "
+        "coefficients by more than their errors, and the state forgets too fast for a lag to help. Terms "
+        "are missing, rows further back act too, or measurement noise is loud. Raise the order, or sample "
+        "more finely."
+    )
+
+
+def _too_coarse(model: "DriftModel") -> str | None:
+    plan = model.plan
+    # Noise that the correlators share, or that drowns them, also parts the two rules.
+    is_noisy = 4 * plan.evident_noise > plan.path.autocovariance.mean_square * model.recording.dt**2
+    is_spoilt = (plan.equation.lag == 0 and is_noisy.any()) or model.is_weak.mean() >= 0.5
+    if plan.rule_error > COARSE and not is_spoilt:
+        return (
+            "The sampling is too coarse for the dynamics: the trapezoid and Simpson rules differ by "
+            f"{plan.rule_error:.0%} of the drift. The intervals allow for the rule's error, but only finer "
+            "sampling removes it."
+        )
+    return None
+
+
+def _weak(model: "DriftModel") -> str | None:
+    plan, is_weak = (
+        model.plan,
+        model.is_weak & model.solution.used.any(axis=1) & ~model.solution.lacks_rows,
+    )
+    if not is_weak.any():
+        return None
+    cause = "The state changes too much over the lag and the step. Shorten the lag, or sample more finely."
+    if plan.equation.lag <= 1 and plan.is_tapered:
+        cause = (
+            "Some combination of the terms is mostly measurement noise at the states that were visited. "
+            "Use fewer terms, or sparse=True."
+        )
+    return (
+        f"At lag {plan.equation.lag} the correlators are weak for {model.recording.named(is_weak)}, so the "
+        f"coefficients are poorly determined, and even their error bars are rough. {cause}"
+    )
+
+
+def _unchecked(model: "DriftModel") -> str | None:
+    rows, pairs = model.plan.path.autocovariance.counts[:2]
+    if pairs < 0.1 * rows and model.equation.lag == 0:
+        return (
+            "The runs are too short to tell whether there is measurement noise, which would make the damping "
+            "too strong by more than the error bars. That takes three samples in a row."
+        )
+    return None

@@ -1,0 +1,70 @@
+"""The drift's equation (Eqs. 7 and 8): velocities against terms averaged over the step."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from skhocc._model.step import Step
+from skhocc._moments import Sides, Whitening
+from skhocc._runs import Window
+from skhocc._terms import Design
+
+
+@dataclass(frozen=True)
+class DriftEquation:
+    """Row `k` sets the mean velocity over the step's span against the rule's mean of the terms.
+
+    Its correlators are taken at row `k - lag`, or averaged over the `smoothing` rows (a power of two) that
+    end there, which rids them of most measurement noise.
+    """
+
+    terms: Whitening
+    nodes: tuple[int, ...] | None  # the columns to differentiate; None where the runs hold velocities
+    dt: float
+    lag: int = 0
+    step: Step = field(default_factory=Step)
+    correlators: Whitening | None = None
+    smoothing: int = 1
+
+    @property
+    def before(self) -> int:
+        return self.lag + self.smoothing - 1
+
+    @property
+    def after(self) -> int:
+        return 0 if self.step.rule == "euler" and self.nodes is None else self.step.span
+
+    @property
+    def designs(self) -> list[Design]:
+        return [each.design for each in (self.terms, self.correlators) if each is not None]
+
+    def sides(self, window: Window) -> Sides:
+        values = self.terms(window.values)
+        stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], window.length))
+        self.step.mean(window, values, self.terms, stacked[: len(values)])
+        self._velocities(window, stacked[len(values) :])
+        earlier = values if self.correlators is None else self.correlators(window.values)
+        for doubling in range(self.smoothing.bit_length() - 1):
+            earlier = earlier[..., : -(2**doubling)] + earlier[..., 2**doubling :]
+        earlier = window.at(earlier, -self.before)
+        if self.smoothing > 1:
+            earlier *= 1 / self.smoothing
+        return Sides(earlier, stacked, self.step.weights(window, self.dt))
+
+    def _velocities(self, window: Window, out: np.ndarray) -> None:
+        span = self.step.span
+        steps = [self.dt if window.steps is None else window.at(window.steps, each) for each in range(span)]
+        if window.targets is None:
+            states = of_nodes(window.values, self.nodes)
+            np.subtract(window.at(states, span), window.at(states), out=out)
+            out *= 1 / sum(steps)
+        elif span == 1:
+            out[...] = window.at(window.targets)
+        else:
+            share = steps[0] / sum(steps)
+            out[...] = share * window.at(window.targets) + (1 - share) * window.at(window.targets, 1)
+
+
+def of_nodes(states: np.ndarray, nodes: tuple[int, ...] | None) -> np.ndarray:
+    """The nodes' rows of `(n_columns, ...)`, without a copy where those are all."""
+    return states if nodes is None or nodes == tuple(range(len(states))) else states[list(nodes)]

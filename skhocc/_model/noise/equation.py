@@ -1,0 +1,85 @@
+"""The noise's equation (Eqs. 13 and 14): products of residuals against the terms of Q."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skhocc._model.equation import DriftEquation
+from skhocc._model.noise.coarseness import Carried
+from skhocc._model.noise.elements import Elements
+from skhocc._model.residuals import Residuals
+from skhocc._model.step import Step
+from skhocc._moments import Sides, Whitening
+from skhocc._runs import Window
+from skhocc._terms import Design
+
+
+@dataclass(frozen=True, eq=False)
+class NoiseEquation:
+    """Row `k` sets its residual, times the residual steps from `k` on, against the terms' mean over its step.
+
+    The later steps count twice, for the earlier ones that they mirror. Their weight is 1 up to `lag` and
+    falls to 0 over `taper` more, so the sum is the noise's total intensity, and white measurement noise
+    cancels in it. Looking only forward lets the correlators be as near as row `k - lag`.
+    """
+
+    terms: Whitening
+    residuals: Residuals
+    elements: Elements
+    lag: int = 0
+    taper: int = 1
+    correlators: Whitening | None = None
+    carried: Carried | None = None
+
+    @property
+    def before(self) -> int:
+        return self.lag
+
+    @property
+    def after(self) -> int:
+        return self.lag + self.taper
+
+    @property
+    def designs(self) -> list[Design]:
+        return [*self._like_drift("euler").designs, *self.residuals.designs]
+
+    def sides(self, window: Window) -> Sides:
+        rates, steps = self.residuals(window), self.residuals.dt if window.steps is None else window.steps
+        products = self.elements.products(rates, self._summed(rates * steps))
+        if self.carried is not None:
+            carried = self.carried(self.residuals, window, rates * steps)
+            products -= self.elements.products(carried, carried * steps)
+        like_drift = self._like_drift("euler" if self.residuals.step.is_map else "trapezoid")
+        sides = like_drift.sides(replace(window, targets=products))
+        # A square is as precise over a short step as over a long one; a sum over time is not.
+        return sides if self.lag else replace(sides, weights=window.weights)
+
+    def _like_drift(self, rule: str) -> DriftEquation:
+        """The products stand where the drift's equation has its velocities."""
+        step = Step(rule, self.residuals.step.held)
+        return DriftEquation(self.terms, None, self.residuals.dt, self.lag, step, self.correlators)
+
+    def _summed(self, kicks: np.ndarray) -> np.ndarray:
+        """Each kick plus twice the weighted later ones. The trapezoid is a mean of `taper` plain sums."""
+        if self.lag == 0:
+            return kicks
+        once = np.cumsum(kicks, axis=-1)
+        twice, size = np.cumsum(once, axis=-1), kicks.shape[-1] - self.after
+        ahead = twice[..., self.after - 1 :][..., :size] - twice[..., self.lag - 1 :][..., :size]
+        kicks[..., :size] += 2 * (ahead / self.taper - once[..., :size])
+        return kicks
+
+
+class PrintedEquation(NoiseEquation):
+    """Eq. 14: the velocity at row `k` times the change from `k - lag` to `k + lag`, against its terms."""
+
+    @property
+    def after(self) -> int:
+        return self.lag
+
+    def sides(self, window: Window) -> Sides:
+        rates = self.residuals(window)
+        steps = rates * (self.residuals.dt if window.steps is None else window.steps)
+        path, change = np.cumsum(steps, axis=-1) - steps, np.zeros_like(steps)
+        window.at(change)[...] = window.at(path, self.lag) - window.at(path, -self.lag)
+        return self._like_drift("euler").sides(replace(window, targets=self.elements.products(rates, change)))

@@ -1,0 +1,1 @@
+"""Networks of oscillators, seen through their phases."""

@@ -1,0 +1,78 @@
+"""The choices for many oscillators, where pilot fits of all would cost more than the fit itself."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skhocc._inference import Autocovariance, Fit
+from skhocc._inference.fit import affordable
+from skhocc._inference.pilot import MEDIUM
+from skhocc._model.equation import DriftEquation
+from skhocc._model.phase.iteration import iterate
+from skhocc._model.phase.layout import Layout
+from skhocc._model.phase.planning import phase_blocks, plan_phases
+from skhocc._model.phase.products import DifferenceFunction
+from skhocc._model.plan import Given, Plan
+from skhocc._model.residuals import Residuals, by_column
+from skhocc._model.step import Step
+from skhocc._moments import Blocks, Whitening
+from skhocc._runs import Runs
+
+
+def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
+    """Fit by the trapezoid rule, and let three oscillators choose for all.
+
+    They are those with the least, the middle and the most correlated residuals.
+    """
+    terms, nodes = Whitening.unchanged(layout.design(runs.names), np.sqrt(0.5)), tuple(range(layout.n_nodes))
+    first = DriftEquation(terms, nodes, runs.dt, given.lag or 0, Step("trapezoid"))
+    found = iterate(runs, first, Blocks.covering(runs, affordable(first), first.lag))
+    fit = found.as_fit(first)
+    autocovariance, evident = _residuals(runs, first, fit)
+    scouts = np.unique(np.argsort(autocovariance.correlation[1])[[0, len(nodes) // 2, -1]])
+    lag = first.lag if given.lag is not None or not autocovariance.is_correlated() else None
+    plan = plan_phases(runs, layout, replace(given, lag=lag), tuple(scouts.tolist()))
+    equation, others = replace(first, lag=plan.equation.lag, step=plan.equation.step), {}
+    if equation != first or equation.lag or plan.path.alternatives:
+        del found, fit  # their matrices are most of the memory
+        blocks = phase_blocks(runs, replace(plan, equation=equation), plan.is_tapered)
+        others = {
+            lag: iterate(runs, replace(equation, lag=lag), blocks).coef for lag in plan.path.alternatives
+        }
+        found = iterate(runs, equation, blocks)
+        autocovariance, evident = _residuals(runs, equation, fit := found.as_fit(equation))
+
+    scale = np.ones(found.coef.shape)
+    if equation.lag and evident.any():
+        equation = replace(equation, terms=terms.corrected(by_column(evident, nodes, len(nodes))))
+        # Correcting a harmonic for measurement noise only rescales it, by the value of its cosine at zero.
+        design = equation.terms.design
+        scale[:, 1:] = np.repeat(
+            design.split(design.program(np.zeros((len(nodes), 1))))[1][:, 1::2, 0], 2, axis=1
+        )
+        found.matrices.corner[...] /= scale[..., None].astype(np.float32)
+        fit = replace(found, coef=found.coef / scale).as_fit(equation)
+
+    def for_all(of_scouts: np.ndarray) -> np.ndarray:
+        filled = np.full(scale.shape, np.nan)
+        filled[scouts] = of_scouts
+        return filled
+
+    path = replace(
+        plan.path,
+        candidates=[
+            replace(each, coef=for_all(each.coef), stderr=for_all(each.stderr))
+            for each in plan.path.candidates
+        ],
+        autocovariance=autocovariance,
+        remainder=[],
+        alternatives={lag: (coef - found.coef) / scale for lag, coef in others.items()},
+    )
+    return Plan(equation, terms.design.support(), path, evident, evident, plan.rule_error), fit
+
+
+def _residuals(runs: Runs, equation: DriftEquation, fit: Fit) -> tuple[Autocovariance, np.ndarray]:
+    """Their autocovariance, and the measurement noise that it shows."""
+    residuals = Residuals.of(DifferenceFunction(fit.solution), equation, equation.nodes)
+    autocovariance = residuals.autocovariance(runs, 4 * equation.lag, MEDIUM)
+    return autocovariance, residuals.measurement_noise(runs, autocovariance)

@@ -1,0 +1,95 @@
+"""Phases without their jumps of 2 pi, and columns that cannot be phases in radians."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from skhocc._runs import Runs
+
+LONGEST_STEP = math.tau / 3.5  # on average: beyond it, forward and backward turns begin to look alike
+AMBIGUOUS_STEP = 0.8 * math.pi
+MOST_AMBIGUOUS = 0.005
+FEWEST_SWINGS = 6
+UNITS = {360.0: "degrees", 1.0: "cycles", 24.0: "hours"}
+ADVICE = "Turn signals into phases with skhocc.preprocessing.PhaseExtractor"
+
+
+def unwrapped_phases(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
+    """The runs with each step taken the shorter way round the circle."""
+    values = np.array(runs.values, dtype=float, order="F")
+    within = runs.has_margins(np.arange(len(values) - 1), 0, 1)
+    check, idle = check and bool(within.any()), []
+    for name, column in zip(runs.names, values.T, strict=True):
+        steps = np.where(within, np.diff(column), 0.0)
+        turns, span = np.rint(steps / math.tau), np.nanmax(column) - np.nanmin(column)
+        is_wrapped = 0.97 * math.tau < span < 1.001 * math.tau and turns.any()
+        if check and not is_wrapped:
+            _check_unit(name, span, steps[within])
+        if check:
+            _check_steps(name, steps[within], turns[within])
+        column[1:] -= math.tau * np.cumsum(turns)
+        if check and must_rotate and not is_wrapped:
+            idle.append(_is_idle(name, column, steps, runs))
+    if len(idle) == len(runs.names) and all(idle):
+        raise _not_a_phase(runs.names[0])
+    return replace(runs, values=values)
+
+
+def unwrapped_piece(runs: Runs) -> Runs:
+    """A piece of a recording whose pilot has passed the checks."""
+    return unwrapped_phases(runs, check=False)
+
+
+def _check_unit(name: str, span: float, steps: np.ndarray) -> None:
+    """An angle in another unit shows by where it wraps: it jumps across its whole range in one step."""
+    sizes = np.abs(steps)
+    jumps = sizes > span / 2
+    if not jumps.any() or jumps.mean() > 0.25 or sizes[jumps].mean() < 0.75 * span:
+        return
+    period = np.median(sizes[jumps]) + np.median(sizes[~jumps])
+    for size, unit in UNITS.items():
+        if span <= size * (1 + 1e-6) and abs(period / size - 1) < 0.1:
+            raise ValueError(
+                f"Column {name!r} wraps at {size:g}, so it is in {unit}. Phases must be in radians: multiply "
+                f"it by 2 pi / {size:g}."
+            )
+
+
+def _check_steps(name: str, steps: np.ndarray, turns: np.ndarray) -> None:
+    sizes = np.abs(steps - math.tau * turns)
+    is_aliased = np.mean(turns != 0) > 0.5
+    if is_aliased or sizes.mean() > LONGEST_STEP or np.mean(sizes > AMBIGUOUS_STEP) > MOST_AMBIGUOUS:
+        raise ValueError(
+            f"Column {name!r} moves by {np.abs(steps).mean():.3g} a step, on average. As a phase in radians, "
+            "it is sampled too coarsely to unwrap: that takes four samples a cycle, and steps well below pi. "
+            f"If it is in degrees, convert it with numpy.deg2rad. {ADVICE}."
+        )
+
+
+def _is_idle(name: str, phase: np.ndarray, steps: np.ndarray, runs: Runs) -> bool:
+    """Whether a column swings between two levels, where a phase would move on.
+
+    Noise can hold one oscillator of a network so. Smooth or regular swings are a signal's, and raise.
+    """
+    rows = np.flatnonzero(~np.isnan(phase))
+    lowest, low, high, highest = np.quantile(phase[rows], [0, 0.1, 0.9, 1])
+    rows = rows[(phase[rows] <= low) | (phase[rows] >= high)]
+    same_run = np.diff(np.searchsorted(runs.starts, rows, side="right")) == 0
+    crossings = np.diff((phase[rows] >= high).astype(int)) * same_run
+    rises = rows[1:][crossings > 0]
+    swings = min(len(rises), int(np.sum(crossings < 0)))
+    if swings < max(FEWEST_SWINGS, len(runs.starts)):
+        return bool(highest - lowest < 0.75 * math.tau)
+    is_regular = np.std(np.diff(rises)) < 0.2 * np.mean(np.diff(rises))
+    if is_regular or steps[1:] @ steps[:-1] > 0.5 * (steps @ steps):
+        raise _not_a_phase(name)
+    return True
+
+
+def _not_a_phase(name: str) -> ValueError:
+    return ValueError(
+        f"Column {name!r} never goes round the circle, so it looks like a raw signal and not like a phase in "
+        f"radians. {ADVICE}. If it is a phase that stays put, as in a rotating frame, pass "
+        "check_phases=False."
+    )

@@ -1,0 +1,87 @@
+"""What a model keeps of its data: the variables, the clock, and a sample of the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from skhocc._runs import Runs, Table, read_runs
+from skhocc._runs.clock import units_agree
+from skhocc._runs.source import Source
+from skhocc._runs.table import listing
+from skhocc._runs.targets import check_targets
+
+SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Recording:
+    columns: list[str]
+    nodes: list[str]  # one for each equation
+    owners: tuple[int, ...] | None  # each equation's column; None where X holds terms, not states
+    dt: float
+    unit: str
+    n_runs: int | None  # None where it came in pieces
+    sample: np.ndarray  # rows from all over it
+    given_dt: float | None  # the step, if the user gave it
+    is_scalar: bool = False  # y was 1-D
+    is_forward: bool = True  # the velocities are means over a step, not values at the rows
+    findings: dict[str, str] = field(default_factory=dict)  # reasons to distrust a fit to it, by kind
+
+    @classmethod
+    def of(
+        cls, runs: Runs, nodes: list[str], owners: Sequence[int] | None, given_dt: float | None
+    ) -> "Recording":
+        sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
+        columns, n_runs = None if owners is None else tuple(owners), int(np.sum(runs.stops - runs.starts > 1))
+        return cls(runs.names, nodes, columns, runs.dt, runs.unit, n_runs, sample, given_dt)
+
+    def node_columns(self, purpose: str) -> list[int]:
+        """Each equation's column, for a `purpose` that needs to know which node is which."""
+        if self.owners is None:
+            raise ValueError(
+                f"{purpose} needs to know which node each term belongs to, and here X holds the terms. Use "
+                "the nested form without y: HOCCRegressor(basis).fit(X), or skhocc.nest(pipeline).fit(X)."
+            )
+        return list(self.owners)
+
+    def named(self, mask: np.ndarray) -> str:
+        """Some of the nodes, for a message."""
+        return listing(np.array(self.nodes)[mask].tolist())
+
+    def describe_rows(self, n_used: int) -> str:
+        runs = "" if self.n_runs is None else f", in {self.n_runs:,} run{'s' * (self.n_runs > 1)}"
+        return f"{n_used:,} used{runs}"
+
+    def noting(self, kind: str, message: str | None) -> "Recording":
+        """With this finding, or without any of its kind."""
+        others = {key: each for key, each in self.findings.items() if key != kind}
+        return replace(self, findings=others if message is None else others | {kind: message})
+
+    def read_from(self, source: Source) -> "Recording":
+        """Of a Dask collection, only the pilot's runs were counted."""
+        return replace(self, n_runs=None) if source.is_lazy else self
+
+    def including(self, runs: Runs, share: float) -> "Recording":
+        """With later `runs`, which hold this share of all the rows, in the sample."""
+        rng = np.random.default_rng(int(1e9 * share))
+        later = runs.values[runs.spread_rows(rng.binomial(SAMPLE_ROWS, share))]
+        return replace(
+            self,
+            n_runs=None,
+            sample=np.vstack([rng.permutation(self.sample)[: SAMPLE_ROWS - len(later)], later]),
+        )
+
+    def read(self, table: Table, targets: Table | None, time: Any, trajectory: Any) -> Runs:
+        """New runs, with time in the unit that the model's rates are per."""
+        check_targets(targets, self.nodes)
+        runs = read_runs(table, targets, dt=self.given_dt, time=time, trajectory=trajectory)
+        if runs.unit == "sample" and self.unit != "sample":
+            return runs.with_step(self.dt, self.unit)
+        if not units_agree(self.unit, self.dt, runs.unit, runs.dt if runs.steps is None else self.dt):
+            raise ValueError(
+                f"The model's rates are per {self.unit}, with dt={self.dt:.6g}, but this X has steps of "
+                f"{runs.dt:.6g} ({runs.unit}). Give it the same kind of index as in fit."
+            )
+        return runs

@@ -1,0 +1,1 @@
+"""The times at which a long recording's equations changed."""

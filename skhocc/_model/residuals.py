@@ -1,0 +1,133 @@
+"""The noise of each step: the velocity, less the drift's mean over that step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skhocc._inference import Autocovariance, ratio
+from skhocc._model.equation import DriftEquation, of_nodes
+from skhocc._model.function import Function
+from skhocc._model.step import Step
+from skhocc._moments import Blocks, sweep
+from skhocc._runs import Runs, Window
+from skhocc._terms import Design
+
+NUDGE = 0.01  # of a residual step: short enough for a derivative, and long enough to outlast rounding
+PROBE_ROWS = 2048
+EVIDENT = 3  # standard errors
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Arrays are `(n_nodes, pieces, width)`; entry `k` belongs to the step from row `k` to the next."""
+
+    drift: Function | None  # None leaves the velocities, or a given y, as they are
+    step: Step
+    nodes: tuple[int, ...] | None  # each equation's column; None where X holds terms
+    dt: float
+    n_nodes: int
+    after: int = 1
+    before: int = 0
+    reads: tuple[Design, ...] = ()  # any others that a reader of these residuals runs
+
+    @classmethod
+    def of(cls, drift: Function, equation: DriftEquation, nodes: tuple[int, ...] | None) -> "Residuals":
+        """Of a `drift` that was fitted to this `equation`."""
+        return cls(drift, equation.step, nodes, equation.dt, len(drift.design.index), min(equation.after, 1))
+
+    def __len__(self) -> int:
+        return self.n_nodes
+
+    @property
+    def designs(self) -> list[Design]:
+        return [*self.reads, *([] if self.drift is None else self.drift.designs)]
+
+    def __call__(self, window: Window) -> np.ndarray:
+        steps = self.dt if window.steps is None else window.steps[..., :-1]
+        if window.targets is None:
+            states = of_nodes(window.values, self.nodes)
+            rates = np.zeros(states.shape)
+            np.subtract(states[..., 1:], states[..., :-1], out=rates[..., :-1])
+            rates[..., :-1] *= 1 / steps
+        else:
+            rates = window.targets.copy()
+        if self.drift is None:
+            return rates
+        starts = self.drift.values(window.values, 1)
+        if self.step.rule == "euler":
+            rates -= starts
+            return rates
+        arriving = self.step.arriving(window.values)
+        ends = (self.drift.values(arriving, 1) if self.step.held else starts)[..., 1:]
+        starts, mean = starts[..., :-1], 0.5 * (starts[..., :-1] + ends)
+        if self.step.rule == "simpson" and self.nodes is not None:
+            # Simpson's rule within one step, with the midpoint of the cubic that matches both ends.
+            nodes, sides = list(self.nodes), [window.values[..., :-1], arriving[..., 1:]]
+            middle = (sides[0][nodes] + sides[1][nodes]) / 2 + steps / 8 * (starts - ends)
+            # Inputs are never interpolated: halfway from month 12 to month 1 is not month 6.5.
+            sides = sides[: 1 + (len(nodes) < len(arriving))]
+            for side in map(np.array, sides):
+                side[nodes] = middle
+                mean += 2 / len(sides) * self.drift.values(side, 0.5)
+            mean /= 3
+        rates[..., :-1] -= mean
+        return rates
+
+    def weighted(self, window: Window) -> np.ndarray:
+        """At the window's own rows, each in proportion to its step's length."""
+        rates, weights = window.at(self(window)), Step().weights(window, self.dt)
+        return rates if weights is None else rates * weights
+
+    def of_rows(self, runs: Runs) -> np.ndarray:
+        """`(n_rows, n_nodes)`, NaN where a row has no next sample."""
+        result, row = np.empty((self.n_nodes, len(runs.values))), 0
+        for _, window in sweep(runs, self, Blocks(np.array([0]), len(runs.values))):
+            rates, row = window.at(self(window))[:, 0], row + window.length
+            result[:, row - window.length : row] = (
+                rates if window.weights is None else np.where(window.weights, rates, np.nan)
+            )
+        return result.T
+
+    def response(self, states: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """The drift's Jacobian times `shifts` of the nodes."""
+        assert self.drift is not None
+        nudged = states.copy()
+        nudged[list(self.nodes or ())] += NUDGE * shifts
+        return (self.drift.values(nudged, 1) - self.drift.values(states, 1)) / NUDGE
+
+    def autocovariance(self, runs: Runs, distance: int, n_rows: int | None = None) -> Autocovariance:
+        return Autocovariance.of(
+            runs, self, distance, None if self.drift is None else self.drift.solution.field, n_rows
+        )
+
+    def measurement_noise(self, runs: Runs, autocovariance: Autocovariance) -> np.ndarray:
+        """The variance of white measurement noise in each node, or zero where it is not evident.
+
+        It enters two successive residuals with opposite signs, so it is what the covariance at distance 1
+        lacks against the trend of the next two. A map first multiplies it by its own slope.
+        """
+        bands, slope = autocovariance.bands, np.ones(self.n_nodes)
+        # Extrapolation is noisy, so it is used only where the covariance has a trend to follow.
+        has_trend = bands.value[2] > EVIDENT * bands.sampling_error[2]
+        weights = np.where(has_trend, [[-1], [2], [-1]], [[-1], [0], [0]])
+        deficit = bands.map(lambda each: np.sum(weights * each[..., 1:4, :], axis=-2))
+        if self.step.is_map and self.drift is not None and self.nodes is not None:
+            states = runs.values[runs.spread_rows(PROBE_ROWS)].T.astype(float)
+            scale = np.sqrt(autocovariance.mean_square)[:, None] * self.dt
+            shifts = scale * np.random.default_rng(0).choice([-1, 1], (self.n_nodes, states.shape[1]))
+            slope += self.dt * ratio(self.response(states, shifts), shifts).mean(axis=1)
+        # The mean square holds that variance 1 + slope^2 times.
+        variance = np.minimum(ratio(deficit.value, slope), autocovariance.mean_square / (1 + slope**2))
+        is_evident = np.sign(slope) * deficit.value > EVIDENT * deficit.sampling_error
+        # A smooth path's covariance also bends down towards distance 1, but it has no peak at 0.
+        is_evident &= ~has_trend | (bands.value[0] > 3 * bands.value[2] - 2 * bands.value[3])
+        return np.where(is_evident, variance, 0.0) * self.dt**2
+
+
+def by_column(variance: np.ndarray, nodes: tuple[int, ...] | None, n_columns: int) -> np.ndarray | None:
+    """The nodes' measurement variance as that of all columns; None if there is none to correct for."""
+    if nodes is None or not variance.any():
+        return None
+    spread = np.zeros(n_columns)
+    spread[list(nodes)] = variance
+    return spread
