@@ -17,8 +17,8 @@ NORMAL_95 = 1.959963984540054
 class Estimate:
     """Any quantity that is linear in the coefficients, with its uncertainty.
 
-    `influence` has a leading axis of blocks. `alternatives` has a leading axis of other defensible fits (at other
-    lags, say), and holds how far each lies from `value`.
+    `influence` has a leading axis of blocks. `alternatives` has a leading axis of other defensible fits (at
+    other lags, say), and holds how far each lies from `value`.
     """
 
     value: np.ndarray

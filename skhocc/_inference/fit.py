@@ -41,6 +41,7 @@ class Fit:
     counts: np.ndarray  # the rows in each block
     alternatives: np.ndarray  # the changes of the right-hand side that would give the other defensible fits
     moments: Moments | None = None  # of each block, where they were kept
+    inflation: float = 1.0  # of the moment residuals, for the blocks' overlap
 
     @cached_property
     def solution(self) -> Solution:
@@ -173,8 +174,8 @@ def fit_residuals(
 def _finished(
     system: System, residuals: np.ndarray, counts: np.ndarray, overlap: float, moments: Moments | None
 ) -> Fit:
-    if overlap:  # the squares of a tapered block's weights sum to less than its length
-        residuals /= np.sqrt(1 - overlap / 3)
+    inflation = (1 - overlap / 3) ** -0.5  # the squares of a tapered block's weights sum to that share
+    residuals *= inflation
     # The residuals of an exact equation are rounding error, whose pattern would pass for evidence in any
     # test. Fixed signs of a size well above it take its place.
     sums = system.total.vector
@@ -183,7 +184,7 @@ def _finished(
         signs = np.random.default_rng(0).choice([-1.0, 1.0], residuals.shape) / np.sqrt(residuals[:, 0].size)
         sizes = np.linalg.norm(system.terms.factor @ system.solve(sums)[0], axis=1, keepdims=True)
         residuals[:, is_exact] = system.of_orthonormal(ROUNDING * counts.sum() * sizes * signs)[:, is_exact]
-    return Fit(system, residuals, counts, residuals[:0], moments)
+    return Fit(system, residuals, counts, residuals[:0], moments, inflation)
 
 
 def _sum_piece(

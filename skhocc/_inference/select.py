@@ -49,8 +49,8 @@ def select(
             changes,
             [weights @ squared_bias(each, candidate, level, negligible) for each in seen],
         )
-        left = changes[-1] * _aitken(changes[-1], earlier[0]) ** 2 if is_expected and earlier else 0.0
-        biases = [*map(max, biases, changes), left]
+        multiple = _aitken(max(changes[-1], 0), earlier[0]) if is_expected and earlier else 0.0
+        biases = [*map(max, biases, changes), multiple**2 * changes[-1] if 0 < multiple < 1 else 0.0]
         seen.append(candidate)
         variances.append(share * weights @ candidate.variance)
         risks = biases + (np.maximum.accumulate(variances) if is_sorted else np.array(variances))
@@ -67,20 +67,16 @@ def remainder(path: Sequence[Estimate], best: int) -> float:
     """
     if best < 2:
         return 0.0
-    step, before = (
-        np.sum(ratio(squared_bias(*pair, LENIENT), path[0].variance))
-        for pair in [path[best - 1 : best + 1], (path[0], path[best - 1])]
-    )
-    return 2 * _aitken(step, before)
+    step, before = path[best] - path[best - 1], path[best - 1] - path[0]
+    return 2 * min(_aitken(*(np.sum(ratio(each.size, path[0].variance)) for each in (step, before))), 1)
 
 
 def _aitken(step: float, before: float) -> float:
     """What is left of a bias that dies away geometrically, over the `step` that last doubled the lag.
 
     That and the change `before` it are squared. They tell it more precisely than noisier candidates can.
-    More than one further step is too uncertain to count on.
     """
-    return 1 / max(np.sqrt(before / step) - 1, 1) if 0 < step < before else 0.0
+    return float(ratio(np.sqrt(step), max(np.sqrt(max(before, 0)) - np.sqrt(step), 0)))
 
 
 def unsettled_choice(path: Sequence[Estimate], best: int, share: float) -> int | None:

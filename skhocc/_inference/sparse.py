@@ -75,7 +75,9 @@ def _with_steady_residuals(fit: Fit) -> Fit:
             @ (left[:, strong].T @ basis.T @ fit.system.total.vector[equation] / correlations[strong])
         )
     residuals, steady = fit.residuals.copy(), fit.moments.residuals(working)
-    residuals[:, weak] = (steady - steady.mean(axis=0))[:, weak] * np.sqrt(1 + 1 / fit.solution.coef.dof)
+    residuals[:, weak] = (
+        (steady - steady.mean(axis=0))[:, weak] * fit.inflation * np.sqrt(1 + 1 / fit.solution.coef.dof)
+    )
     return replace(fit, residuals=residuals)
 
 

@@ -23,9 +23,8 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
 
     An order has converged for a node if the node's fitted function differs from those of the next two
     orders by no more than the sampling error of the difference, with no new term significant, or by
-    less than ``tol``. Orders are
-    compared under the automatic choices, such as the lag, of the highest of them. The search stops at the first
-    order that has converged for every node.
+    less than ``tol``. Orders are compared under the automatic choices, such as the lag, that the highest of
+    them makes. The search stops at the first order that has converged for every node.
 
     Parameters
     ----------

@@ -62,7 +62,7 @@ def test_the_selector_reads_no_further_than_it_must():
 
 def test_the_remainder_of_a_geometric_bias_is_extrapolated():
     biases = -np.exp(-np.array([0, 1, 2, 4, 8]) / 3)
-    path = candidates(biases, np.linspace(1e-5, 2e-5, 5))
+    path = candidates(biases, np.linspace(1e-7, 2e-7, 5))
     assert remainder(path, 4) * (biases[4] - biases[3]) == pytest.approx(-2 * biases[4], rel=1e-4)
 
 

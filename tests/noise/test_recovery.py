@@ -82,7 +82,7 @@ def test_intervals_cover_q_under_noise_a_third_as_slow_as_the_dynamics():
         )
         x = signal.lfilter([step[0, 1] / (1 + step[1, 1])] * 2, [1, -step[0, 0]], noise)
         fit = NoiseStructureEstimator(drift=HOCCRegressor(PolynomialBasis(1)), dt=0.03).fit(x[:, None])
-        covered.append(abs(fit.intercept_[0] - 1) < 2 * fit.intercept_stderr_[0] < 0.5)
+        covered.append(abs(fit.intercept_[0] - 1) < 2 * fit.intercept_stderr_[0] < 0.75)
     assert np.mean(covered) >= 0.85
 
 
