@@ -74,11 +74,10 @@ class Fit:
         )
         return np.sqrt(ratio(self.solution.used.sum(axis=1), np.sum(response**2, axis=(0, 2))))
 
-    @cached_property
-    def is_weak(self) -> np.ndarray:
-        """The equations whose correlators are weak, and have too few rows to make up for that."""
-        n_terms = self.solution.used.sum(axis=1)
-        return (self.strength < WEAK) & (self.counts.sum() * self.strength**2 < FIRST_STAGE * n_terms)
+    def is_weak(self, smoothing: int = 1) -> np.ndarray:
+        """The equations whose correlators are weak, unless many rows or `smoothing` make up for it."""
+        first_stage = ratio(smoothing * self.counts.sum() * self.strength**2, self.solution.used.sum(axis=1))
+        return (self.strength < WEAK) & (first_stage < FIRST_STAGE) & self.solution.used.any(axis=1)
 
     def restricted(self, support: np.ndarray) -> "Fit":
         return replace(self, system=self.system.restricted(support))

@@ -53,9 +53,9 @@ class Pilot:
                     self._strengths[equation] = median(self.fit(equation).strength.tolist())
         return self._strengths[equation]
 
-    def is_strong(self, equation: Equation) -> bool:
+    def is_strong(self, equation: Equation, smoothing: int = 1) -> bool:
         """Whether it may be chosen, or count as evidence."""
-        return self.strength(equation) > 0 and self.fit(equation).is_weak.mean() < 0.5
+        return self.strength(equation) > 0 and self.fit(equation).is_weak(smoothing).mean() < 0.5
 
 
 def pilot_blocks(runs: Runs, equation: Equation, is_tapered: bool = False) -> Blocks:

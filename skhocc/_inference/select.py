@@ -15,7 +15,7 @@ LAGS = (0, *(2**doubling for doubling in range(13)))  # the path of any lag
 NEGLIGIBLE = 1e-3  # a change of a function, relative to its rms, that decides nothing
 # The levels of a test for an effect that nothing else suggests, and for one that other evidence does.
 STRICT, LENIENT = 0.002, 0.05
-UNEXPECTED = 0.5  # of the variance: the least squared bias of the first kind that is acted on
+UNEXPECTED = 0.5  # of the variance: the least unexpected squared bias that is acted on
 PLATEAU = 0.25  # the most that a settled estimate still moves, relative to how far it has come
 
 
@@ -32,8 +32,9 @@ def select(
     """The position of the first candidate whose squared bias plus variance is within `margin` of the least.
 
     Each is a function `(n_equations, n_values)`, estimated on the same blocks. Those hold this `share` of
-    the rows, so the final variance will be that much of theirs. The path is read until `ahead`
-    candidates have followed the best. Equations count relative to their first variance.
+    the rows, so the final variance will be that much of theirs. Equations count relative to their first
+    variance. The path is read until `ahead` candidates have followed the best.
+
     If the path `is_sorted` by precision, a variance that falls along it is put down to chance.
     Unless other evidence says that a bias `is_expected`, it must be both beyond doubt and large.
     """
@@ -45,10 +46,8 @@ def select(
     for candidate in path:
         if not seen:
             weights = ratio(np.sign(candidate.size), candidate.variance + negligible**2 * candidate.size)
-        earlier, changes = (
-            changes,
-            [weights @ squared_bias(each, candidate, level, negligible) for each in seen],
-        )
+        earlier = changes
+        changes = [weights @ squared_bias(each, candidate, level, negligible) for each in seen]
         multiple = _aitken(max(changes[-1], 0), earlier[0]) if is_expected and earlier else 0.0
         biases = [*map(max, biases, changes), multiple**2 * changes[-1] if 0 < multiple < 1 else 0.0]
         seen.append(candidate)

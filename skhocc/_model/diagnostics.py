@@ -165,7 +165,7 @@ def _too_coarse(model: "DriftModel") -> str | None:
 def _weak(model: "DriftModel") -> str | None:
     plan, is_weak = (
         model.plan,
-        model.is_weak & model.solution.used.any(axis=1) & ~model.solution.lacks_rows,
+        model.is_weak & ~model.solution.lacks_rows,
     )
     if not is_weak.any():
         return None

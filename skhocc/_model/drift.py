@@ -39,7 +39,14 @@ class DriftModel:
         chosen = select_terms(fit).spanning(other_lags) if sparse else full
         system = full.system.restricted(plan.support)  # without its factorisations
         return cls(
-            recording, plan, chosen.solution, chosen.strength, chosen.is_weak, full.solution, system, **more
+            recording,
+            plan,
+            chosen.solution,
+            chosen.strength,
+            chosen.is_weak(plan.equation.smoothing),
+            full.solution,
+            system,
+            **more,
         )
 
     @property

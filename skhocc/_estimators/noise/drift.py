@@ -17,6 +17,7 @@ from skhocc._estimators.phase import PhaseNetworkEstimator
 from skhocc._inference import Estimate, select
 from skhocc._inference.pilot import LARGE, MEDIUM, SMALL
 from skhocc._model.choices import Pilots, plan_drift
+from skhocc._model.choices.lag import choose_smoothing
 from skhocc._model.choices.planning import first_candidate
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Function
@@ -98,11 +99,13 @@ def _best_order(runs: Runs) -> int:
 
         def path() -> Iterator[Estimate]:
             for each in map(pilots, ORDERS):
-                equation, trial = (
-                    replace(plan.equation, terms=each.equation.terms),
-                    replace(pilot, support=each.support),
-                )
-                if not trial.is_strong(equation):
+                equation = replace(plan.equation, terms=each.equation.terms)
+                if plan.is_tapered:  # each order at its most precise
+                    equation = replace(
+                        equation, smoothing=choose_smoothing(each, replace(equation, smoothing=1))
+                    )
+                trial = replace(pilot, support=each.support)
+                if not trial.is_strong(equation, equation.smoothing):
                     return
                 yield Estimate.stack(list(Function(trial.fit(equation).solution).estimates(states)))
 

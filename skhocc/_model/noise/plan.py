@@ -74,12 +74,12 @@ def plan_as_printed(runs: Runs, equation: NoiseEquation, support: np.ndarray, la
 def _moved_by_drift(runs: Runs, residuals: Residuals, window: LagWindow) -> Estimate:
     """What the drift's errors do to the window's total, by the delta method."""
     assert residuals.drift is not None
-    reach, design = window.lag + window.taper // 2, residuals.drift.design
+    half, design = window.lag + window.taper // 2, residuals.drift.design
     blocks, slopes = sample(runs, Blocks.covering(runs), MEDIUM), np.zeros(design.index.shape)
-    reader = replace(residuals, before=reach, after=reach + 1, reads=(design,))
+    reader = replace(residuals, before=half, after=half + 1, reads=(design,))
     for _, piece in sweep(runs, reader, blocks):
         running = np.cumsum(rates := residuals(piece), axis=-1)
-        around = piece.at(running, reach) - piece.at(running - rates, -reach)
+        around = piece.at(running, half) - piece.at(running - rates, -half)
         around *= 1 if piece.weights is None else piece.weights
         slopes += design.correlate(design.program(piece.at(piece.values)), around).sum(axis=0)
     slopes *= 2 / max(blocks.counts(runs, reader.before, reader.after).sum(), 1)

@@ -66,18 +66,22 @@ def choose_window(runs: Runs, residuals: Residuals, lag: int | None = None, n_te
             tried.append(tapered(each))
             yield tried[-1].total
 
+    first = int(variance.any())  # measurement noise spoils lag 0 for a known reason, and no other
     share = n_terms * autocovariance.counts[0] / runs.count(0, 1)
-    best = select(path(), share, is_expected=autocovariance.is_correlated())
+    best = select(path(), share, is_expected=autocovariance.is_correlated(first))
     window, totals = tried[best], [each.total for each in tried]
     if best <= 1:
-        return window
+        # A long taper, or runs that are too short for a longer lag, can hide a memory from the path.
+        if window.taper > autocovariance.ends[-1]:
+            autocovariance = residuals.autocovariance(runs, window.taper)
+        is_hidden = best == len(tried) - 1 or window.taper > 2
+        return replace(window, is_settled=not (is_hidden and autocovariance.is_correlated(best)))
 
     def unsettled(position: int, others: list[Estimate]) -> LagWindow:
         changes = [(each - totals[position]).value[:, 0] for each in others]
         return replace(tried[position], changes=changes, is_settled=False)
 
     if best == len(tried) - 1 or not _is_unmoved(runs, residuals, window.lag + window.taper):
-        first = int(variance.any())  # measurement noise spoils lag 0 for a known reason
         # Where Q rests before a memory as slow as the dynamics takes hold, that is a missing term's.
         levels = np.array([replace(each, taper=each.lag + 1).total.value[:, 0] for each in tried[: best + 1]])
         steps = np.abs(ratio(np.diff(levels, axis=0), levels[:-1])).max(axis=1)

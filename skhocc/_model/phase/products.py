@@ -68,9 +68,9 @@ class Coupling:
         if not self.coef[:, 1:].any():  # an iteration's first guess
             return np.multiply.outer(self.coef[:, 0], waves[0, -1].real)
         flat = waves[: self.order].reshape(self.order, waves.shape[1], -1)
-        pulls = self._matrices.astype(waves.dtype) @ flat
-        # The real part of pull times conjugate wave, on real and imaginary parts that lie side by side.
-        parts = np.einsum("knt,knt->nt", pulls.view(flat.real.dtype), flat[:, :-1].view(flat.real.dtype))
+        sums = self._matrices.astype(waves.dtype) @ flat
+        # The real part of sum times conjugate wave, on real and imaginary parts that lie side by side.
+        parts = np.einsum("knt,knt->nt", sums.view(flat.real.dtype), flat[:, :-1].view(flat.real.dtype))
         return (parts[:, ::2] + parts[:, 1::2] + self.coef[:, :1]).reshape(-1, *waves.shape[2:])
 
 
