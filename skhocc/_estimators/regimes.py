@@ -17,6 +17,7 @@ from skhocc._model.plan import Plan
 from skhocc._model.regimes.links import change_p_values
 from skhocc._model.regimes.search import Change, find_changes
 from skhocc._model.regimes.timeline import SHORTEST_REGIME, Timeline, build_timeline
+from skhocc._parameters import is_auto
 from skhocc._runs import Runs, Table
 from skhocc._runs.targets import read_targets
 from skhocc._warnings import quiet, warn
@@ -83,12 +84,16 @@ class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
         pooled = _quietly_fitted(self.estimator, X, y, time=time, trajectory=trajectory)
         runs, model = read_like(pooled, X, y, time, trajectory), pooled.model_
         targets = None if runs.targets is None else read_targets(y)
-        timeline, changes = self._search(runs, model.plan, pooled.lag_)
-        estimators = _regime_fits(pooled, runs, targets, changes) if changes else [pooled]
-        lag = max(estimators, key=lambda each: each.model_.full.counts.sum()).lag_
-        if lag > pooled.lag_ or 2 * max(lag, 1) < pooled.lag_:
-            # A fit across changes has residuals with a memory of their own, which misleads the choice of lag.
+        # A fit across changes has residuals with a memory of their own, which lengthens its lag and can hide
+        # them. So the shortest lag is tried too, and the regimes' own lag has the last word.
+        for lag in dict.fromkeys([pooled.lag_, min(pooled.lag_, int(pooled.measurement_noise_.any()))]):
             timeline, changes = self._search(runs, model.plan, lag)
+            if changes or not is_auto(self.estimator.lag) or self.estimator.tau is not None:
+                break
+        estimators = _regime_fits(pooled, runs, targets, changes) if changes else [pooled]
+        own = max(estimators, key=lambda each: each.model_.full.counts.sum()).lag_
+        if changes and (own > lag or 2 * max(own, 1) < lag):
+            timeline, changes = self._search(runs, model.plan, own)
             estimators = _regime_fits(pooled, runs, targets, changes) if changes else [pooled]
         if len(timeline) < 2 * SHORTEST_REGIME:
             warn(

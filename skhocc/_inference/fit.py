@@ -154,9 +154,12 @@ def fit_running(sums: RunningMoments, support: np.ndarray, is_tapered: bool, mem
 def fit_blocks(system: System, moments: Moments, counts: np.ndarray, overlap: float = 0.0) -> Fit:
     """The fit from the moments of each block alone; `overlap` is their taper over their length."""
     residuals = moments.residuals(system.solve(system.total.vector)[1])
-    # A block's leverage shrinks its own residuals. Half of that, added back, makes the variance unbiased to
-    # first order (all of it would be the jackknife).
-    residuals += 0.5 * (moments.matrix @ system.solve(residuals)[1])
+    # A block's leverage H shrinks its own residuals, and (1 - H)^(-1/2) makes the variance unbiased (Bell and
+    # McCaffrey). One term of its series will do, except that tapered blocks are few and long.
+    term = residuals
+    for order in range(1, 5 if overlap else 2):
+        term = (1 - 0.5 / order) * (moments.matrix @ system.solve(term)[1])
+        residuals = residuals + term
     return _finished(system, residuals, counts, overlap, moments)
 
 

@@ -72,5 +72,6 @@ def sample(runs: Runs, whole: Blocks, n_rows: int) -> Blocks:
 def has_rows(runs: Runs, blocks: Blocks, before: int, after: int, n_terms: int = 0) -> bool:
     """Whether these margins are short against the record, and leave enough of its rows."""
     rows, at_most = blocks.counts(runs, before, after).sum(), blocks.counts(runs, 0, 1).sum()
-    is_short = max(before, after - 1) <= max(1, at_most / 12)
-    return bool(is_short and rows >= max(0.3 * at_most, 2 * n_terms + 2))
+    is_short = max(before, after - 1) <= at_most / 12 and rows >= 0.3 * at_most
+    is_least = before <= 1 and after <= 3  # that measurement noise can be met with, so worth any loss of rows
+    return bool((is_short or is_least) and rows >= 2 * n_terms + 2)

@@ -13,8 +13,9 @@ from skhocc._inference.estimate import Estimate, ratio
 
 LAGS = (0, *(2**doubling for doubling in range(13)))  # the path of any lag
 NEGLIGIBLE = 1e-3  # a change of a function, relative to its rms, that decides nothing
-# The levels of a test for an effect that nothing else suggests, and for one that other evidence does.
-STRICT, LENIENT = 0.002, 0.05
+# The levels of a test for an effect that other evidence suggests, for one that none does, and for where a
+# false alarm would be costly.
+LENIENT, STRICT, CERTAIN = 0.05, 0.002, 1e-7
 UNEXPECTED = 0.5  # of the variance: the least unexpected squared bias that is acted on
 PLATEAU = 0.25  # the most that a settled estimate still moves, relative to how far it has come
 
@@ -48,7 +49,7 @@ def select(
             weights = ratio(np.sign(candidate.size), candidate.variance + negligible**2 * candidate.size)
         earlier = changes
         changes = [weights @ squared_bias(each, candidate, level, negligible) for each in seen]
-        multiple = _aitken(max(changes[-1], 0), earlier[0]) if is_expected and earlier else 0.0
+        multiple = _aitken(changes[-1], earlier[0], changes[0]) if is_expected and earlier else 0.0
         biases = [*map(max, biases, changes), multiple**2 * changes[-1] if 0 < multiple < 1 else 0.0]
         seen.append(candidate)
         variances.append(share * weights @ candidate.variance)
@@ -66,16 +67,19 @@ def remainder(path: Sequence[Estimate], best: int) -> float:
     """
     if best < 2:
         return 0.0
-    step, before = path[best] - path[best - 1], path[best - 1] - path[0]
-    return 2 * min(_aitken(*(np.sum(ratio(each.size, path[0].variance)) for each in (step, before))), 1)
+    changes = path[best] - path[best - 1], path[best - 1] - path[0], path[best] - path[0]
+    return 2 * min(_aitken(*(np.sum(ratio(each.size, path[0].variance)) for each in changes)), 1)
 
 
-def _aitken(step: float, before: float) -> float:
+def _aitken(step: float, before: float, both: float) -> float:
     """What is left of a bias that dies away geometrically, over the `step` that last doubled the lag.
 
-    That and the change `before` it are squared. They tell it more precisely than noisier candidates can.
+    The step, the change `before` it and that over `both` are squared. They tell the rest more precisely than
+    noisier candidates can, unless the estimate has turned back.
     """
-    return float(ratio(np.sqrt(step), max(np.sqrt(max(before, 0)) - np.sqrt(step), 0)))
+    if min(step, before) <= 0 or both <= before:
+        return 0.0
+    return float(ratio(np.sqrt(step), max(np.sqrt(before) - np.sqrt(step), 0)))
 
 
 def unsettled_choice(path: Sequence[Estimate], best: int, share: float) -> int | None:

@@ -157,7 +157,7 @@ def _too_coarse(model: "DriftModel") -> str | None:
         return (
             "The sampling is too coarse for the dynamics: the trapezoid and Simpson rules differ by "
             f"{plan.rule_error:.0%} of the drift. The intervals allow for the rule's error, but only finer "
-            "sampling removes it."
+            "sampling removes it. If the state jumps from row to row, give dynamics='map'."
         )
     return None
 

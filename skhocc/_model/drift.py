@@ -43,7 +43,7 @@ class DriftModel:
             plan,
             chosen.solution,
             chosen.strength,
-            chosen.is_weak(plan.equation.smoothing),
+            chosen.is_weak(),
             full.solution,
             system,
             **more,
@@ -87,7 +87,10 @@ class DriftModel:
             raise ValueError(
                 "This model was fitted to a given y, so it needs y here too: pass velocities(states)."
             )
-        return self.recording.read(table, targets, time, trajectory)
+        runs = self.recording.read(table, targets, time, trajectory)
+        if self.step.is_map:
+            self.recording.check_equal_steps(runs)
+        return runs
 
     @staticmethod
     def prepare(runs: Runs) -> Runs:

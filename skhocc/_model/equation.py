@@ -1,6 +1,6 @@
 """The drift's equation (Eqs. 7 and 8): velocities against terms averaged over the step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,8 +14,9 @@ from skhocc._terms import Design
 class DriftEquation:
     """Row `k` sets the mean velocity over the step's span against the rule's mean of the terms.
 
-    Its correlators are taken at row `k - lag`, or averaged over the `smoothing` rows (a power of two) that
-    end there, which rids them of most measurement noise.
+    Its correlators are taken at row `k - lag`. Both sides are averaged over the `smoothing` rows (a power of
+    two) from `k` on. In the sums that is the same as averaging the correlators over as many earlier rows,
+    which rids them of most measurement noise; and it also spreads the weight of a run's first and last row.
     """
 
     terms: Whitening
@@ -28,28 +29,33 @@ class DriftEquation:
 
     @property
     def before(self) -> int:
-        return self.lag + self.smoothing - 1
+        return self.lag
 
     @property
     def after(self) -> int:
-        return 0 if self.step.rule == "euler" and self.nodes is None else self.step.span
+        return (
+            (0 if self.step.rule == "euler" and self.nodes is None else self.step.span) + self.smoothing - 1
+        )
 
     @property
     def designs(self) -> list[Design]:
         return [each.design for each in (self.terms, self.correlators) if each is not None]
 
     def sides(self, window: Window) -> Sides:
-        values = self.terms(window.values)
-        stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], window.length))
-        self.step.mean(window, values, self.terms, stacked[: len(values)])
-        self._velocities(window, stacked[len(values) :])
-        earlier = values if self.correlators is None else self.correlators(window.values)
-        for doubling in range(self.smoothing.bit_length() - 1):
-            earlier = earlier[..., : -(2**doubling)] + earlier[..., 2**doubling :]
-        earlier = window.at(earlier, -self.before)
+        values, rows = self.terms(window.values), window
         if self.smoothing > 1:
-            earlier *= 1 / self.smoothing
-        return Sides(earlier, stacked, self.step.weights(window, self.dt))
+            rows = replace(window, weights=None, length=window.length + self.smoothing - 1)
+        stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], rows.length))
+        self.step.mean(rows, values, self.terms, stacked[: len(values)])
+        self._velocities(rows, stacked[len(values) :])
+        weights = self.step.weights(rows, self.dt)
+        if self.smoothing > 1:
+            stacked *= (1 if weights is None else weights) / self.smoothing
+            for doubling in range(self.smoothing.bit_length() - 1):
+                stacked = stacked[..., : -(2**doubling)] + stacked[..., 2**doubling :]
+            weights = window.weights
+        earlier = values if self.correlators is None else self.correlators(window.values)
+        return Sides(window.at(earlier, -self.lag), stacked, weights)
 
     def _velocities(self, window: Window, out: np.ndarray) -> None:
         span = self.step.span

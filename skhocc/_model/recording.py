@@ -73,6 +73,16 @@ class Recording:
             sample=np.vstack([rng.permutation(self.sample)[: SAMPLE_ROWS - len(later)], later]),
         )
 
+    def check_equal_steps(self, runs: Runs) -> None:
+        """Raise unless these rows lie one step of a map apart."""
+        if runs.count(0, 1) and (
+            runs.steps is not None or not np.isclose(runs.dt, self.dt, rtol=0.02, atol=0)
+        ):
+            raise ValueError(
+                f"A map takes equal steps, here of {self.dt:.6g}, and the times of X do not. If each row is "
+                "one step, drop the index with X.reset_index(drop=True); else fit with dynamics='flow'."
+            )
+
     def read(self, table: Table, targets: Table | None, time: Any, trajectory: Any) -> Runs:
         """New runs, with time in the unit that the model's rates are per."""
         check_targets(targets, self.nodes)

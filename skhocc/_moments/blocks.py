@@ -79,13 +79,12 @@ class Blocks:
 def wanted_blocks(n_rows: int, memory: int = 0, is_tapered: bool = False) -> int:
     """Blocks grow in both number and length as the root of the rows.
 
-    Tapered ones are fewer: `B` of them keep `2 B^2 / n` rows' measurement noise, and the ends have 2.
+    Tapered ones are fewer: `B` of them keep `2 B^2 / n` rows' measurement noise, and the ends have 2. They
+    also reach twice as far as their length.
     """
-    wanted = min(MOST_BLOCKS, max(1, int((2 / 3 if is_tapered else 2) * np.sqrt(n_rows))))
-    return max(
-        min(wanted, n_rows // max(MEMORIES_PER_BLOCK * memory, 1)),
-        min(FEWEST_BLOCKS, int(2 * np.sqrt(n_rows))),
-    )
+    root, shortest = np.sqrt(n_rows), MEMORIES_PER_BLOCK * memory // (1 + is_tapered)
+    wanted = min(MOST_BLOCKS, int((2 / 3 if is_tapered else 2) * root), n_rows // max(shortest, 1))
+    return max(wanted, min(FEWEST_BLOCKS, int(2 * root)))
 
 
 def taper_for(length: int) -> int:

@@ -42,7 +42,8 @@ class Runnable:
     dt: float
     unit: str
     sample: np.ndarray | None  # rows of the data, which a Pipeline does not keep
-    step: Step | None  # None for a noise
+    step: Step | None  # of the drift; None for a noise that was fitted to given residuals
+    is_noise: bool
 
     @property
     def node_names(self) -> list[str]:
@@ -135,15 +136,23 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
         for index, coef in zip(function.design.index, function.solution.coef.value, strict=True)
     ]
     sample = None if steps else recording.sample
-    step = model.step if isinstance(model, DriftModel) else None
+    is_noise, drift = (True, model.drift) if isinstance(model, NoiseModel) else (False, model)
     return Runnable(
-        Field(equations), columns, labels, list(owners), recording.dt, recording.unit, sample, step
+        Field(equations),
+        columns,
+        labels,
+        list(owners),
+        recording.dt,
+        recording.unit,
+        sample,
+        drift.step if drift else None,
+        is_noise,
     )
 
 
 def check_pair(drift: Runnable, noise: Runnable | None) -> None:
     """Raise unless the two are a drift and a noise of the same system."""
-    if drift.step is None or (noise is not None and noise.step is not None):
+    if drift.is_noise or (noise is not None and not noise.is_noise):
         raise TypeError("simulate takes a drift estimator first, and a NoiseStructureEstimator second.")
     if noise is None:
         return
@@ -152,6 +161,11 @@ def check_pair(drift: Runnable, noise: Runnable | None) -> None:
             f"The drift has the nodes {listing(drift.node_names)} among {listing(drift.columns)}, but the "
             f"noise has {listing(noise.node_names)} among {listing(noise.columns)}. Fit both to the same "
             "columns."
+        )
+    if drift.step and noise.step and drift.step.dynamics != noise.step.dynamics:
+        raise ValueError(
+            f"The drift is a {drift.step.dynamics}, but the noise is that of a {noise.step.dynamics}. "
+            "Fit the noise with drift=FrozenEstimator(drift)."
         )
     if not units_agree(drift.unit, drift.dt, noise.unit, noise.dt):
         raise ValueError(

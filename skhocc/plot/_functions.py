@@ -1,5 +1,6 @@
 """A fitted drift or noise along one variable, over the binned data."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.axes import Axes
 from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
 from skhocc._estimators.base import read_like
 from skhocc._inference.estimate import NORMAL_95
+from skhocc._model.equation import DriftEquation
 from skhocc._moments import Blocks, sweep
 from skhocc._moments.equation import residuals
 from skhocc._runs import Runs
@@ -106,6 +108,8 @@ def _binned_residuals(
 ) -> tuple[np.ndarray, ...]:
     """Each bin's mean state, and the mean and the standard error of the fitted equation's residuals."""
     system, coef = model.model_.equation, model.model_.solution.coef.value
+    if isinstance(system, DriftEquation):  # it may have been fitted to a y
+        system = replace(system, nodes=model.model_.recording.owners)
     working, whole = system.terms.to_working(coef), Blocks(np.array([0]), len(state))
     rest = np.concatenate(
         [

@@ -134,3 +134,14 @@ def test_a_memory_that_no_lag_can_outlast_is_named():
                 [linear(5001, dt=0.5, matrix=-np.eye(1)).rolling(3, min_periods=1).mean(), shocks]
             )
         )
+
+
+@pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
+def test_runs_of_three_rows_get_the_lag_that_their_measurement_noise_needs():
+    for seed in range(8):
+        X = linear(900, seed, dt=0.05, matrix=-np.eye(1)) + np.random.default_rng(seed).normal(
+            0, 0.2, (900, 1)
+        )
+        model = HOCCRegressor(PolynomialBasis(2), dt=0.05).fit(X.to_numpy().reshape(-1, 3, 1))
+        assert model.lag_ == 1
+        assert abs(model.coef_[0, 0] + 1) < 3 * model.coef_stderr_[0, 0]

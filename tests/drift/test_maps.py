@@ -1,5 +1,7 @@
 """Systems that jump from row to row, and flows that must not be taken for them."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -110,7 +112,7 @@ def test_the_noise_of_a_map_is_that_of_its_jumps_and_simulates_its_covariance():
 @pytest.mark.parametrize("own", [0.6, -0.6])
 def test_measurement_noise_is_told_from_a_maps_own(own):
     X = autoregression(own, 0, 1, 100_000) + np.random.default_rng(1).normal(0, 0.7, (100_000, 1))
-    drift = HOCCRegressor(PolynomialBasis(1), dynamics="map").fit(X)
+    drift = HOCCRegressor(PolynomialBasis(1), dynamics="map" if own > 0 else "auto").fit(X)
     assert_allclose([drift.coef_[0, 0] + 1, drift.measurement_noise_[0]], [own, 0.49], rtol=0.08)
     assert_allclose(NoiseStructureEstimator(drift=FrozenEstimator(drift)).fit(X).intercept_, 1, rtol=0.08)
 
@@ -122,3 +124,38 @@ def test_a_map_has_nothing_between_its_steps():
             simulate(model, x0=HENON.iloc[0], n_steps=3, **options)
     with pytest.raises(ValueError, match="equal steps"):
         model.set_params(dynamics="map").fit(HENON, time=np.random.default_rng(0).uniform(1, 2, 800).cumsum())
+
+
+def test_a_map_refuses_rows_at_another_step_and_the_noise_of_a_flow():
+    X = autoregression(0.3, 0.5, 2, 2000).set_axis(np.arange(2000) * 0.5)
+    model = HOCCRegressor(PolynomialBasis(1)).fit(X)
+    with pytest.raises(ValueError, match="equal steps"):
+        model.score(X[::2])
+    noise = NoiseStructureEstimator(drift=HOCCRegressor(PolynomialBasis(1), dynamics="flow"))
+    with warnings.catch_warnings(action="ignore"), pytest.raises(ValueError, match="that of a flow"):
+        simulate(model, noise.fit(X), x0=X.iloc[0], n_steps=3)
+
+
+@pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
+@pytest.mark.parametrize(
+    "settings",
+    [{"lag": 1}, {"measurement_noise": 1e-4}, {"fit_intercept": False}, {"correlators": PolynomialBasis(3)}],
+    ids=str,
+)
+def test_other_settings_do_not_turn_a_map_into_a_flow(settings):
+    X = iterated(lambda x: np.array([3.7 * x * (1 - x)]), [0.3], 3000, noise=0.005)
+    model = HOCCRegressor(PolynomialBasis(2), **settings).fit(
+        X + np.random.default_rng(1).normal(0, 0.01, X.shape)
+    )
+    assert model.dynamics_ == "map"
+    assert_allclose(model.coef_, [[2.7, -3.7]], rtol=0.04)
+
+
+def test_a_map_that_an_input_drives_in_steps_is_a_map():
+    u = np.repeat(np.random.default_rng(1).normal(size=300), 10)
+    for seed in range(5):
+        rng, rows = np.random.default_rng(seed), [np.zeros(2)]
+        for value in u[:-1]:
+            rows.append([[0.2, 0.5], [-0.4, -0.3]] @ rows[-1] + [value, 0] + rng.standard_normal(2))
+        model = HOCCRegressor(PolynomialBasis(1), inputs=[2]).fit(np.column_stack([rows, u]))
+        assert_allclose(model.coef_, [[-0.8, 0.5, 1], [-0.4, -1.3, 0]], atol=0.1)

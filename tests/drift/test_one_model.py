@@ -208,3 +208,10 @@ def test_regimes_are_all_read_in_one_way():
 def test_a_bad_choice_says_why(settings, message):
     with pytest.raises(ValueError, match=message):
         hocc(**settings).fit(linear())
+
+
+def test_a_column_that_a_given_y_leaves_out_is_an_input_that_can_be_held():
+    y = velocities(HELD[["x"]])
+    fitted = hocc().fit(HELD, y)
+    assert fitted.held_ == ["u"]
+    assert_allclose(with_its_choices(fitted).fit(HELD, y).coef_, fitted.coef_)

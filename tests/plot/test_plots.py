@@ -22,7 +22,7 @@ from skhocc.basis import NetworkBasis, PolynomialBasis
 from skhocc.datasets import make_oscillators, make_switching_network
 from skhocc.model_selection import TruncationSearch
 from skhocc.preprocessing import velocities
-from tests.systems import double_well, linear, network
+from tests.systems import autoregression, double_well, linear, network
 
 plt.switch_backend("agg")
 WELL = double_well(100_000, measurement_noise=0.05, random_state=0).X
@@ -148,3 +148,9 @@ import skhocc.plot
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.strip() == "[]"
     assert 'extra "plot"' in result.stderr
+
+
+def test_the_drift_plot_of_a_map_is_the_same_with_or_without_a_given_y():
+    X = autoregression(-0.5, 0.4, 2, 2000)
+    plain, given = (plot.drift(HOCCRegressor(PolynomialBasis(1)).fit(X, y), X) for y in (None, velocities(X)))
+    assert_allclose(points(given), points(plain), atol=0.01)

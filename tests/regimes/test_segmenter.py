@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from skhocc import HOCCRegressor, IdentificationWarning, PhaseNetworkEstimator, RegimeSegmenter
 from skhocc.basis import NetworkBasis, PolynomialBasis
 from skhocc.preprocessing import velocities
-from tests.systems import network
+from tests.systems import autoregression, network
 
 LINEAR = HOCCRegressor(PolynomialBasis(1))
 
@@ -108,3 +108,10 @@ def test_too_few_rows_say_so():
         RegimeSegmenter(LINEAR).fit(switching([1], [40]))
     with pytest.raises(ValueError, match="room for only"):
         RegimeSegmenter(LINEAR, n_changes=40).fit(switching([1], [1000]))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_change_of_damping_is_not_taken_for_coloured_noise(seed):
+    parts = [autoregression(own, 0, 1, 10_000, 2 * seed + part) for part, own in enumerate([0.95, 0.7])]
+    segmenter = RegimeSegmenter(HOCCRegressor(PolynomialBasis(1))).fit(np.vstack(parts))
+    assert segmenter.change_points_ == pytest.approx([10_000], abs=150)

@@ -82,7 +82,7 @@ class HOCCRegressor(DriftEstimator):
     term_names_ : ndarray of shape (n_terms,)
     node_names_ : ndarray of shape (n_nodes,)
     dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_
-        The choices that were given or made. As parameters, they give the same fit again.
+        The choices that were given or made. As parameters, they give the same coefficients again.
         ``measurement_noise_`` has a variance for each node, which is zero where none is evident.
     tau_, dt_ : float
     time_unit_ : str

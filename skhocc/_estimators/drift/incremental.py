@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from skhocc._estimators.drift.problem import checked_piece
 from skhocc._inference.fit import fit_running
 from skhocc._inference.pilot import SMALL
+from skhocc._inference.select import CERTAIN
 from skhocc._model import DriftModel
 from skhocc._model.random_walk import allowing_for_walks
 from skhocc._moments import RunningMoments
@@ -16,7 +17,6 @@ from skhocc._runs.pieces import Rows
 FIRST_ROWS = 10  # beyond the lag, before there is any fit
 FEWEST_ROWS = 256
 ROWS_PER_TERM = 4
-NEW_MEMORY_LEVEL = 1e-8  # every chunk is tested, and there may be millions
 NEW_MEMORY = (
     "The residuals of a later chunk are correlated beyond the lag, which was fixed on the first: the noise "
     "or the equations have changed, and the fit is biased. Start again with a longer lag, or use fit."
@@ -50,6 +50,8 @@ class Progress:
         progress = replace(self, rows=rows.tail(equation.before + equation.after))
         if runs.count(equation.before, equation.after) == 0:
             return model, progress
+        if model.step.is_map:
+            recording.check_equal_steps(runs)
         later = RunningMoments.of(checked_piece(recording, runs), equation, sums.n_rows, plan.is_tapered)
         earlier, sums = sums.n_rows, sums.then(later)
         recording = recording.including(runs, 1 - earlier / sums.n_rows)
@@ -74,4 +76,4 @@ def _has_new_memory(model: DriftModel, runs: Runs) -> bool:
     if model.plan.is_correlated or runs.count(0, 1) < FEWEST_ROWS:
         return False
     autocovariance = model.residuals.autocovariance(runs, 2 * model.equation.lag + 1, SMALL)
-    return autocovariance.p_value(model.equation.lag) < NEW_MEMORY_LEVEL
+    return autocovariance.p_value(model.equation.lag) < CERTAIN  # since every chunk is tested

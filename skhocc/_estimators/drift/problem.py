@@ -129,11 +129,8 @@ def _given(settings: Settings, runs: Runs, recording: Recording) -> Given:
     dynamics, rule = chosen(settings.dynamics, "dynamics", DYNAMICS), chosen(settings.rule, "rule", RULES)
     if dynamics == "map" and rule not in (None, "euler"):
         raise ValueError(f"A map has nothing between its rows to average over, so it takes no rule={rule!r}.")
-    if dynamics == "map" and runs.steps is not None:
-        raise ValueError(
-            "A map takes equal steps, but the times of X are uneven. If each row is one step, drop the "
-            "index: X.reset_index(drop=True)."
-        )
+    if dynamics == "map":
+        recording.check_equal_steps(runs)
     if rule not in (None, "euler") or not recording.is_forward:
         dynamics = dynamics or "flow"
     noise = variances(settings.measurement_noise, recording.nodes)
@@ -148,8 +145,9 @@ def _given(settings: Settings, runs: Runs, recording: Recording) -> Given:
             if settings.held is None
             else tuple(sorted(column_positions(settings.held, runs.names, "held")))
         )
-        inputs = [] if settings.inputs is None else column_positions(settings.inputs, runs.names, "inputs")
-        if others := [runs.names[column] for column in held if column not in inputs]:
-            raise ValueError(f"Only inputs can be held, and inputs= does not name {listing(others)}.")
+        if held and recording.owners is None:
+            raise ValueError("held needs the nested form: HOCCRegressor(basis, inputs=..., held=...).")
+        if nodes := [runs.names[column] for column in held if column in (recording.owners or ())]:
+            raise ValueError(f"Only inputs can be held, and inputs= does not name {listing(nodes)}.")
     rule = rule or (None if recording.is_forward else "euler")
     return Given(dynamics, rule, lag, held, noise, smoothing_rows(settings.smoothing))

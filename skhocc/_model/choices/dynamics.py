@@ -15,7 +15,7 @@ from skhocc._inference.pilot import LARGE
 from skhocc._inference.select import NEGLIGIBLE
 from skhocc._inference.sparse import least_t_value, needed_terms
 from skhocc._model.choices.pilots import Pilots
-from skhocc._model.choices.roughness import is_forgetful
+from skhocc._model.choices.roughness import kept_share
 from skhocc._model.choices.rule import Rule
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Function
@@ -24,34 +24,45 @@ from skhocc._moments import sweep
 from skhocc._moments.equation import residuals
 
 COUNTED_EQUATIONS = 16
+FORGETFUL = 0.15  # the share of the state kept over a step at which Simpson's rule is 5% off
+HOPELESS = 0.5  # the rule's error, relative to the drift, at which a flow's terms mean nothing
 
 
-def is_map(pilots: Pilots, flow: DriftEquation, first_lag: int, rule: Rule) -> bool:
+def is_map(pilots: Pilots, flow: DriftEquation, rule: Rule) -> bool:
     """Where the two do about equally well it is a flow, unless the state forgets itself within a step."""
-    pilot, jumps = pilots.small, replace(flow, lag=first_lag, step=Step())
-    if pilot.runs.steps is not None or not pilot.is_strong(jumps):
+    pilot, jumps = pilots.small, replace(flow, step=Step())
+    is_comparable = pilot.runs.steps is None and pilot.is_strong(jumps) and pilot.is_strong(flow)
+    if pilot.runs.steps is not None or (is_comparable and not _would_show(pilot, jumps, flow)):
         return False
-    # A lag that only the flow needs would hide the misfit that it was lengthened for.
-    if flow.lag > first_lag and pilots.autocovariance(pilot, jumps).is_correlated(first_lag):
-        jumps = replace(jumps, lag=flow.lag)
-    flow = replace(flow, lag=jumps.lag)
+    # They meet at the shortest lag that serves the map. One that only the flow needs would hide its misfit.
+    shortest = replace(jumps, lag=min(flow.lag, int(pilots.is_rough)))
+    if (
+        shortest != jumps
+        and pilot.is_strong(shortest)
+        and not (is_comparable and pilots.autocovariance(pilot, shortest).is_correlated(shortest.lag))
+    ):
+        jumps, flow = shortest, replace(flow, lag=shortest.lag)
     if not pilot.is_strong(flow) or not pilot.is_strong(jumps):
-        return flow.lag == 0
-    as_map, as_flow = (pilot.fit(each).solution.field for each in (jumps, flow))
-    change, error = as_map - as_flow, pilot.share * as_map.variance + NEGLIGIBLE**2 * as_map.size
-    if np.mean(ratio(change.size - (1 - pilot.share) * change.variance, error)) < 1:  # it would not show
-        return False
+        return flow.lag == 0 and pilot.is_strong(jumps)
     evidence = _evidence_for_a_map(pilot, jumps, flow, pilots.owners)
     if abs(evidence) < 1 and (large := pilots.of(LARGE)).share > pilot.share:
         pilot, evidence = large, _evidence_for_a_map(large, jumps, flow, pilots.owners)
-    if evidence > -1 and flow.lag == 0 and is_forgetful(pilot.runs, flow.nodes):
+    # Measurement noise, which a lag suggests, also looks like forgetting, but not like overshooting.
+    if evidence > -1 and kept_share(pilot.runs, flow.nodes) < (-FORGETFUL if flow.lag else FORGETFUL):
         return True
-    if evidence < 1:
-        return False
+    if evidence < 1 or not rule.error < HOPELESS:
+        return evidence > 1
     # With enough terms, a map follows a coarse flow more closely than any rule. That does not make it one.
     some = np.unique(np.linspace(0, len(pilot.support) - 1, COUNTED_EQUATIONS).astype(int))
     in_flow = needed_terms(pilot.fit(flow).spanning(rule.alternatives(flow.step)), some).sum()
-    return bool(needed_terms(pilot.fit(jumps), some).sum() <= in_flow + 1)
+    return bool(needed_terms(pilot.fit(jumps), some).sum() <= in_flow + len(some))
+
+
+def _would_show(pilot: Pilot, jumps: DriftEquation, flow: DriftEquation) -> bool:
+    """Whether the two fits would differ by more than their error on all rows."""
+    as_map, as_flow = (pilot.fit(each).solution.field for each in (jumps, flow))
+    change, error = as_map - as_flow, pilot.share * as_map.variance + NEGLIGIBLE**2 * as_map.size
+    return bool(np.mean(ratio(change.size - (1 - pilot.share) * change.variance, error)) > 1)
 
 
 def _evidence_for_a_map(

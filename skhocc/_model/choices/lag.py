@@ -9,12 +9,22 @@ import numpy as np
 
 from skhocc._inference import Autocovariance, Estimate, Pilot, ratio, select
 from skhocc._inference.pilot import LARGE, SMALL
-from skhocc._inference.select import LAGS, LENIENT, PLATEAU, STRICT, remainder, squared_bias, unsettled_choice
+from skhocc._inference.select import (
+    CERTAIN,
+    LAGS,
+    LENIENT,
+    PLATEAU,
+    STRICT,
+    remainder,
+    squared_bias,
+    unsettled_choice,
+)
 from skhocc._model.choices.pilots import Pilots
 from skhocc._model.equation import DriftEquation
 from skhocc._model.plan import Candidate, LagPath
 
 FADED = 1 / 3  # of the correlators' strength at lag 1: below it, the state has forgotten
+LOUD = 0.15  # the anticorrelation from measurement noise that overstates the damping by over 40%
 SMOOTHINGS = (1, 2, 4, 8, 16)
 
 
@@ -23,7 +33,17 @@ def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
     pilot = pilots.that_fits(first)
     if is_fixed or not pilot.strength(first):
         return lag_evidence(pilots, pilot, first, [first])
-    p_value = pilots.autocovariance(pilot, first).p_value(first.lag)
+    autocovariance = pilots.autocovariance(pilot, first)
+    p_value = autocovariance.p_value(first.lag)
+    if (
+        first.lag == 0
+        and p_value < STRICT
+        and autocovariance.correlation[1].min() < -LOUD
+        and pilot.is_strong(lagged := replace(first, lag=1))
+    ):
+        return choose_lag(
+            pilots, lagged, is_fixed
+        )  # the bias is known, even if lag 1 is too noisy to show it
     if p_value < STRICT and pilot.share < 1:
         pilot = pilots.of(LARGE)
     tried: list[DriftEquation] = []
@@ -91,9 +111,11 @@ def choose_smoothing(pilots: Pilots, equation: DriftEquation) -> int:
     """It reaches further back, so it must leave the estimate where it is, and only narrow its errors."""
     pilot = pilots.of(SMALL, is_tapered=True)
 
-    def is_unmoved(field: Estimate) -> bool:
-        return not squared_bias(pilot.fit(equation).solution.field, field).any()
+    def path() -> Iterator[Estimate]:
+        for smoothed in takewhile(pilot.strength, (replace(equation, smoothing=each) for each in SMOOTHINGS)):
+            field = pilot.fit(smoothed).solution.field
+            if squared_bias(pilot.fit(equation).solution.field, field, CERTAIN).any():
+                return
+            yield field
 
-    equations = takewhile(pilot.strength, (replace(equation, smoothing=each) for each in SMOOTHINGS))
-    path = takewhile(is_unmoved, (pilot.fit(each).solution.field for each in equations))
-    return SMOOTHINGS[select(path, pilot.share, is_expected=True, ahead=1, is_sorted=False)]
+    return SMOOTHINGS[select(path(), pilot.share, is_expected=True, is_sorted=False)]

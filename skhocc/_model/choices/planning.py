@@ -1,7 +1,7 @@
 """The order of the choices: held inputs, rule, lag, map or flow, measurement noise, smoothing.
 
 Each depends on the rows and on the choices before it, but not on whether those were given or chosen. So a
-fit with its own choices fixed is the same fit.
+fit with its own choices fixed has the same coefficients.
 """
 
 from dataclasses import replace
@@ -34,7 +34,7 @@ def first_candidate(pilots: Pilots, given: Given) -> DriftEquation:
     """The equation with its held inputs, at the shortest lag that is in question."""
     step = Step(given.rule or ("euler" if given.dynamics == "map" else "trapezoid"))
     first = replace(pilots.equation, lag=given.lag or 0, step=step)
-    check_margins(pilots.runs, first.lag + (given.smoothing or 1) - 1, first.after)
+    check_margins(pilots.runs, first.lag, first.after + (given.smoothing or 1) - 1)
     first = replace(first, step=replace(step, held=find_held(pilots) if given.held is None else given.held))
     # Near an attractor, some combination of the terms can be mostly measurement noise. Lag 0 fits that
     # noise itself, which leaves clean residuals and narrow errors around nonsense.
@@ -53,7 +53,7 @@ def _as_flow(pilots: Pilots, first: DriftEquation, given: Given) -> Plan | None:
     flow = replace(flow, lag=path.lag)
     if needs_rule and flow.lag != first.lag:  # noise may have spoilt the fits at the first lag
         rule = choose_rule(pilots.small, flow)
-    if given.dynamics is None and is_map(pilots, replace(flow, step=rule.step), first.lag, rule):
+    if given.dynamics is None and is_map(pilots, replace(flow, step=rule.step), rule):
         return None
     flow = flow if given.rule else replace(flow, step=rule.step)
     plan = _with_measurement_noise(pilots, flow, path, given)

@@ -37,13 +37,12 @@ def is_rough(runs: Runs, nodes: tuple[int, ...] | None) -> bool:
     return bool(np.any(rough & (slow if runs.targets is None else slow.any())))
 
 
-def is_forgetful(runs: Runs, nodes: tuple[int, ...] | None) -> bool:
-    """Whether the typical node keeps less than 15% of itself over a step; Simpson's rule is then 5% off.
+def kept_share(runs: Runs, nodes: tuple[int, ...] | None) -> float:
+    """The share `a` of itself that the typical node keeps over a step.
 
-    If it keeps the share `a`, successive velocities have a correlation of `(a - 1) / 2`.
+    Successive velocities then have a correlation of `(a - 1) / 2`.
     """
-    first, second = _stretches(runs, nodes, 2)[1].swapaxes(0, 1)
-    return bool(np.median(_correlation(first, second)) < (0.15 - 1) / 2)
+    return float(1 + 2 * np.median(_correlation(*_stretches(runs, nodes, 2)[1].swapaxes(0, 1))))
 
 
 def _stretches(runs: Runs, nodes: tuple[int, ...] | None, n_steps: int) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from skhocc._model.noise.window import LagWindow
 from skhocc._model.residuals import PROBE_ROWS, Residuals
 from skhocc._runs import Runs, Window
 
-NEGLIGIBLE = 0.25  # of the least sampling error that Q can have
+MATERIAL = 0.25  # of the least sampling error that Q can have
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def allowing_for_coarseness(
     share = ratio(once, np.maximum(window.total.value[:, 0], 0.01 * squares))
     # A node without noise of its own has nothing but what is carried to it, however fine the step.
     coarseness = np.minimum(share, ratio(twice, once)) * (not step.is_map)
-    if share.max() < NEGLIGIBLE * np.sqrt(2 / runs.count(0, 1)):
+    if share.max() < MATERIAL * np.sqrt(2 / runs.count(0, 1)):
         return residuals, None, float(coarseness.max())
     # Dividing by 1 + coarseness is right to a higher order than subtracting it, and keeps Q positive.
     return finer, replace(carried, after=1 / np.sqrt(1 + coarseness)), float(coarseness.max())

@@ -72,7 +72,7 @@ def phase_blocks(runs: Runs, plan: Plan, is_tapered: bool = False) -> Blocks:
     most, cycles = affordable(plan.equation), count_cycles(runs)
     if not is_white(plan):
         most = min(most, max(int(min(cycles / 2, 3 * math.sqrt(cycles))), FEWEST_BLOCKS))
-    return Blocks.covering(runs, most, plan.equation.before, is_tapered)
+    return Blocks.covering(runs, most, plan.equation.before + plan.equation.smoothing - 1, is_tapered)
 
 
 def count_cycles(runs: Runs) -> float:
