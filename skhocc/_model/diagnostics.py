@@ -170,7 +170,7 @@ def _weak(model: "DriftModel") -> str | None:
     if not is_weak.any():
         return None
     cause = "The state changes too much over the lag and the step. Shorten the lag, or sample more finely."
-    if plan.equation.lag <= 1 and plan.is_tapered:
+    if plan.equation.lag <= 1 and plan.is_tapered and not model.step.is_map:
         cause = (
             "Some combination of the terms is mostly measurement noise at the states that were visited. "
             "Use fewer terms, or sparse=True."

@@ -95,6 +95,13 @@ class Residuals:
         nudged[list(self.nodes or ())] += NUDGE * shifts
         return (self.drift.values(nudged, 1) - self.drift.values(states, 1)) / NUDGE
 
+    def own_slopes(self, runs: Runs) -> np.ndarray:
+        """Each node's mean of `1 + J dt` on the diagonal: the share of itself that a jump keeps."""
+        states = runs.values[runs.spread_rows(PROBE_ROWS)].T.astype(float)
+        signs = np.random.default_rng(0).choice([-1, 1], (self.n_nodes, states.shape[1]))
+        shifts = NUDGE * of_nodes(states, self.nodes).std(axis=1, keepdims=True) * signs
+        return 1 + self.dt * ratio(self.response(states, shifts) * (shifts != 0), shifts).mean(axis=1)
+
     def autocovariance(self, runs: Runs, distance: int, n_rows: int | None = None) -> Autocovariance:
         return Autocovariance.of(
             runs, self, distance, None if self.drift is None else self.drift.solution.field, n_rows
@@ -112,10 +119,7 @@ class Residuals:
         weights = np.where(has_trend, [[-1], [2], [-1]], [[-1], [0], [0]])
         deficit = bands.map(lambda each: np.sum(weights * each[..., 1:4, :], axis=-2))
         if self.step.is_map and self.drift is not None and self.nodes is not None:
-            states = runs.values[runs.spread_rows(PROBE_ROWS)].T.astype(float)
-            scale = np.sqrt(autocovariance.mean_square)[:, None] * self.dt
-            shifts = scale * np.random.default_rng(0).choice([-1, 1], (self.n_nodes, states.shape[1]))
-            slope += self.dt * ratio(self.response(states, shifts), shifts).mean(axis=1)
+            slope = self.own_slopes(runs)
         # The mean square holds that variance 1 + slope^2 times.
         variance = np.minimum(ratio(deficit.value, slope), autocovariance.mean_square / (1 + slope**2))
         is_evident = np.sign(slope) * deficit.value > EVIDENT * deficit.sampling_error

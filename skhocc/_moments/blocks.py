@@ -9,7 +9,7 @@ from skhocc._runs import Runs
 MOST_BLOCKS = 128
 FEWEST_BLOCKS = 10
 MEMORIES_PER_BLOCK = 6
-# With it, the 2 * MOST_BLOCKS edges together keep less measurement noise than the record's own two ends.
+# With it, the 2 * MOST_BLOCKS edges together keep the measurement noise of one row.
 LONGEST_TAPER = 2 * MOST_BLOCKS
 
 
@@ -79,11 +79,11 @@ class Blocks:
 def wanted_blocks(n_rows: int, memory: int = 0, is_tapered: bool = False) -> int:
     """Blocks grow in both number and length as the root of the rows.
 
-    Tapered ones are fewer: `B` of them keep `2 B^2 / n` rows' measurement noise, and the ends have 2. They
-    also reach twice as far as their length.
+    The edges of `B` tapered ones keep `2 B^2 / n` rows' measurement noise, which falls with the rows if
+    their number grows as the cube root. They also reach twice as far as their length.
     """
     root, shortest = np.sqrt(n_rows), MEMORIES_PER_BLOCK * memory // (1 + is_tapered)
-    wanted = min(MOST_BLOCKS, int((2 / 3 if is_tapered else 2) * root), n_rows // max(shortest, 1))
+    wanted = min(MOST_BLOCKS, int(2 * (np.cbrt(n_rows) if is_tapered else root)), n_rows // max(shortest, 1))
     return max(wanted, min(FEWEST_BLOCKS, int(2 * root)))
 
 

@@ -47,8 +47,7 @@ def is_map(pilots: Pilots, flow: DriftEquation, rule: Rule) -> bool:
     evidence = _evidence_for_a_map(pilot, jumps, flow, pilots.owners)
     if abs(evidence) < 1 and (large := pilots.of(LARGE)).share > pilot.share:
         pilot, evidence = large, _evidence_for_a_map(large, jumps, flow, pilots.owners)
-    # Measurement noise, which a lag suggests, also looks like forgetting, but not like overshooting.
-    if evidence > -1 and kept_share(pilot.runs, flow.nodes) < (-FORGETFUL if flow.lag else FORGETFUL):
+    if evidence > -1 and _is_forgetful(pilots, pilot, jumps):
         return True
     if evidence < 1 or not rule.error < HOPELESS:
         return evidence > 1
@@ -56,6 +55,16 @@ def is_map(pilots: Pilots, flow: DriftEquation, rule: Rule) -> bool:
     some = np.unique(np.linspace(0, len(pilot.support) - 1, COUNTED_EQUATIONS).astype(int))
     in_flow = needed_terms(pilot.fit(flow).spanning(rule.alternatives(flow.step)), some).sum()
     return bool(needed_terms(pilot.fit(jumps), some).sum() <= in_flow + len(some))
+
+
+def _is_forgetful(pilots: Pilots, pilot: Pilot, jumps: DriftEquation) -> bool:
+    """By the velocities, in which a slow input can hide that; or by the map's own slopes."""
+    # The measurement noise that a lag suggests also looks like forgetting, but not like overshooting.
+    if kept_share(pilot.runs, jumps.nodes) < (-FORGETFUL if jumps.lag else FORGETFUL):
+        return True
+    return pilots.owners is not None and bool(
+        np.median(pilots.residuals(pilot, jumps).own_slopes(pilot.runs)) < FORGETFUL
+    )
 
 
 def _would_show(pilot: Pilot, jumps: DriftEquation, flow: DriftEquation) -> bool:
