@@ -38,10 +38,8 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
         self.model_, self.node_names_ = model, np.array(model.recording.nodes, dtype=object)
         self.dt_, self.time_unit_ = model.recording.dt, model.recording.unit
         self.lag_, self.tau_, self.rule_ = model.equation.lag, model.equation.lag * self.dt_, model.step.rule
-        self.measurement_noise_, self.smoothing_ = (
-            model.plan.measurement_noise.copy(),
-            model.equation.smoothing,
-        )
+        self.measurement_noise_ = model.plan.measurement_noise.copy()
+        self.smoothing_ = model.equation.smoothing
 
     @property
     def _fitted(self) -> DriftModel:

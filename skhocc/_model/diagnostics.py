@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
 COARSE = 0.1  # the trapezoid's error at which even Simpson's is several per cent
 MATERIAL = 0.02  # a change of the drift, relative to its size, that is worth a warning
+PLAIN = 0.1  # the same, where the change is only inferred from the residuals
 
 
 def concerns(model: "DriftModel") -> list[str]:
@@ -67,19 +68,12 @@ def choices(model: "DriftModel") -> dict[str, str]:
 def lag_evidence(model: "DriftModel") -> pd.DataFrame:
     path, dt = model.plan.path, model.recording.dt
     rows = [
-        (
-            each.lag,
-            each.lag * dt,
-            each.strength,
-            each.change,
-            each.change_error,
-            each.lag == path.lag,
-            each.lag in path.alternatives,
-        )
-        for each in path.candidates
+        (each.lag, each.lag * dt, each.strength, each.change, each.change_error) for each in path.candidates
     ]
-    columns = ["lag", "tau", "correlator_strength", "change", "change_stderr", "chosen", "in_intervals"]
-    return pd.DataFrame(rows, columns=columns).set_index("lag")
+    table = pd.DataFrame(rows, columns=["lag", "tau", "correlator_strength", "change", "change_stderr"])
+    return table.assign(
+        chosen=table.lag == path.lag, in_intervals=table.lag.isin(list(path.alternatives))
+    ).set_index("lag")
 
 
 def lag_coefficients(model: "DriftModel") -> pd.DataFrame:
@@ -135,9 +129,8 @@ def _cut_short(model: "DriftModel") -> str | None:
     autocovariance = plan.path.autocovariance
     correlation = ratio(autocovariance.excess.value[1], autocovariance.mean_square)
     # It biases the damping by about twice as much.
-    matters = 2 * np.abs(correlation) > np.maximum(
-        np.sqrt(ratio(model.full.field.variance, model.full.field.size)), COARSE
-    )
+    error = np.sqrt(ratio(model.full.field.variance, model.full.field.size))
+    matters = 2 * np.abs(correlation) > np.maximum(error, PLAIN)
     if not (plan.path.is_cut_short and plan.equation.lag == 0 and plan.is_correlated and matters.any()):
         return None
     return (
@@ -163,14 +156,13 @@ def _too_coarse(model: "DriftModel") -> str | None:
 
 
 def _weak(model: "DriftModel") -> str | None:
-    plan, is_weak = (
-        model.plan,
-        model.is_weak & ~model.solution.lacks_rows,
-    )
+    plan, is_weak = model.plan, model.is_weak & ~model.solution.lacks_rows
     if not is_weak.any():
         return None
-    cause = "The state changes too much over the lag and the step. Shorten the lag, or sample more finely."
-    if plan.equation.lag <= 1 and plan.is_tapered and not model.step.is_map:
+    cause = "The earlier state says too little of the terms. Sample more finely, or use fewer terms."
+    if plan.equation.lag > 1:
+        cause = "The state has forgotten too much over the lag. Shorten it, or use fewer terms."
+    elif plan.is_tapered and not model.step.is_map:
         cause = (
             "Some combination of the terms is mostly measurement noise at the states that were visited. "
             "Use fewer terms, or sparse=True."

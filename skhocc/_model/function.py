@@ -36,6 +36,14 @@ class Function:
         design = self._design(noise)
         return design.combine(self.solution.coef.value, design.program(states))
 
+    def values_or(self, default: np.ndarray, states: np.ndarray, noise: float = 0.0) -> np.ndarray:
+        """`values` at states that were never recorded; or `default`, if a user's function refuses one."""
+        try:
+            with np.errstate(all="ignore"):
+                return self.values(states, noise)
+        except ValueError:
+            return default
+
     def measured_with(self, variance: np.ndarray | None) -> Self:
         """The same function, of columns whose measurement noise has this `variance`."""
         return replace(self, solution=replace(self.solution, terms=self.solution.terms.corrected(variance)))

@@ -65,11 +65,12 @@ class Residuals:
             nodes, sides = list(self.nodes), [window.values[..., :-1], arriving[..., 1:]]
             middle = (sides[0][nodes] + sides[1][nodes]) / 2 + steps / 8 * (starts - ends)
             # Inputs are never interpolated: halfway from month 12 to month 1 is not month 6.5.
-            sides = sides[: 1 + (len(nodes) < len(arriving))]
-            for side in map(np.array, sides):
-                side[nodes] = middle
-                mean += 2 / len(sides) * self.drift.values(side, 0.5)
-            mean /= 3
+            between = [side.copy() for side in sides[: 1 + (len(nodes) < len(arriving))]]
+            for states in between:
+                states[nodes] = middle
+            mean = (
+                mean + 2 / len(between) * sum(self.drift.values_or(mean, each, 0.5) for each in between)
+            ) / 3
         rates[..., :-1] -= mean
         return rates
 
@@ -93,7 +94,8 @@ class Residuals:
         assert self.drift is not None
         nudged = states.copy()
         nudged[list(self.nodes or ())] += NUDGE * shifts
-        return (self.drift.values(nudged, 1) - self.drift.values(states, 1)) / NUDGE
+        here = self.drift.values(states, 1)
+        return (self.drift.values_or(here, nudged, 1) - here) / NUDGE
 
     def own_slopes(self, runs: Runs) -> np.ndarray:
         """Each node's mean of `1 + J dt` on the diagonal: the share of itself that a jump keeps."""

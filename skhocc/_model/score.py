@@ -16,7 +16,6 @@ from skhocc._inference import System, ratio
 from skhocc._model.choices import Pilots, plan_drift
 from skhocc._model.drift import DriftModel
 from skhocc._model.equation import DriftEquation
-from skhocc._model.function import Function
 from skhocc._model.plan import Given
 from skhocc._model.residuals import by_column
 from skhocc._model.step import OfStates
@@ -104,7 +103,7 @@ def drift_score(
     given = Given(model.step.dynamics, rule, held=model.step.held if owners else (), smoothing=1)
     test = _remembered_test(states, nodes, functions, given)
     if owners:
-        function: Function = model.function.measured_with(test.measurement_noise)
+        function = model.function.measured_with(test.measurement_noise)
         drift, designs = (lambda rows: function.values(rows, 1)[equations]), function.designs
     else:
         states = replace(states, values=np.hstack([states.values, model.function(runs.values)]))

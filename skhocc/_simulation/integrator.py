@@ -57,14 +57,8 @@ class Dynamics:
         out[:, 0] = states[:, self.nodes] = starts
         nodes = np.array(self.nodes, np.uintp)
         others = np.setdiff1d(np.arange(states.shape[1]), self.nodes).astype(np.uintp)
-        layout = (
-            nodes,
-            others,
-            np.isin(others, self.step.held),
-            self.limits,
-            noise.coef.shape[0],
-            not any(noise.products),
-        )
+        is_held = np.isin(others, self.step.held)
+        layout = nodes, others, is_held, self.limits, noise.coef.shape[0], not any(noise.products)
         scheme = float(dt), int(substeps), float(memory), self.step.is_map
         inputs = np.array(inputs, dtype=float, order="C")
         if self.drift.program.foreign or noise.program.foreign:

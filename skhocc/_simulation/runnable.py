@@ -137,17 +137,8 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
     ]
     sample = None if steps else recording.sample
     is_noise, drift = (True, model.drift) if isinstance(model, NoiseModel) else (False, model)
-    return Runnable(
-        Field(equations),
-        columns,
-        labels,
-        list(owners),
-        recording.dt,
-        recording.unit,
-        sample,
-        drift.step if drift else None,
-        is_noise,
-    )
+    step, dt, unit = drift.step if drift else None, recording.dt, recording.unit
+    return Runnable(Field(equations), columns, labels, list(owners), dt, unit, sample, step, is_noise)
 
 
 def check_pair(drift: Runnable, noise: Runnable | None) -> None:

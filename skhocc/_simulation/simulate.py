@@ -71,10 +71,8 @@ def simulate(
     >>> simulate(drift, x0={"x": -2}, n_steps=2, dt=5).round(1)["x"].to_dict()
     {0.0: -2.0, 5.0: -1.0, 10.0: -1.0}
     """
-    model, noise_model = (
-        read_runnable(drift, "drift"),
-        None if noise is None else read_runnable(noise, "noise"),
-    )
+    model = read_runnable(drift, "drift")
+    noise_model = None if noise is None else read_runnable(noise, "noise")
     check_pair(model, noise_model)
     n_steps = int(check_scalar(n_steps, "n_steps", Integral, min_val=0))
     if dt is not None and not 0 < check_scalar(dt, "dt", Real) < np.inf:

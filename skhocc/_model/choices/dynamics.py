@@ -30,12 +30,15 @@ HOPELESS = 0.5  # the rule's error, relative to the drift, at which a flow's ter
 
 def is_map(pilots: Pilots, flow: DriftEquation, rule: Rule) -> bool:
     """Where the two do about equally well it is a flow, unless the state forgets itself within a step."""
+    flow = replace(flow, lag=max(flow.lag, int(pilots.is_rough)))
     pilot, jumps = pilots.small, replace(flow, step=Step())
-    is_comparable = pilot.runs.steps is None and pilot.is_strong(jumps) and pilot.is_strong(flow)
-    if pilot.runs.steps is not None or (is_comparable and not _would_show(pilot, jumps, flow)):
+    if pilot.runs.steps is not None:
+        return False
+    is_comparable = pilot.is_strong(jumps) and pilot.is_strong(flow)
+    if is_comparable and not _would_show(pilot, jumps, flow):
         return False
     # They meet at the shortest lag that serves the map. One that only the flow needs would hide its misfit.
-    shortest = replace(jumps, lag=min(flow.lag, int(pilots.is_rough)))
+    shortest = replace(jumps, lag=int(pilots.is_rough))
     if (
         shortest != jumps
         and pilot.is_strong(shortest)
@@ -86,11 +89,11 @@ def _evidence_for_a_map(
 
     def later_drift(states: np.ndarray) -> np.ndarray:
         """The flow's, at the end of the map's step."""
+        nothing, ahead = np.zeros((n_equations, *states.shape[1:])), states.copy()
         if owners is None:
-            return np.zeros((n_equations, *states.shape[1:]))
-        ahead = states.copy()
+            return nothing
         ahead[list(owners)] += flow.dt * as_map.values(states)
-        return as_flow.values(np.clip(ahead, *pilot.runs.table.extremes[..., None, None]))
+        return as_flow.values_or(nothing, np.clip(ahead, *pilot.runs.table.extremes[..., None, None]))
 
     price, costs, misfits, scales = least_t_value(solutions[0]) ** 2, [], [], []
     for equation, solution in zip((jumps, flow), solutions, strict=True):
@@ -118,21 +121,16 @@ def _check_residuals(
     """Each equation's mean of one more `correlator` times them, and the sums of their products."""
     fit, design = pilot.fit(equation), equation.terms.design
     coef, n_equations = fit.solution.coef.map(equation.terms.to_working), len(pilot.support)
-    sums, slopes, products = (
-        np.zeros((len(pilot.blocks), n_equations)),
-        np.zeros(pilot.support.shape),
-        np.zeros((n_equations, n_equations)),
-    )
+    sums, slopes = np.zeros((len(pilot.blocks), n_equations)), np.zeros(pilot.support.shape)
+    products = np.zeros((n_equations, n_equations))
     for chunk, window in sweep(pilot.runs, equation, pilot.blocks):
         sides, extra = equation.sides(window), correlator(window.at(window.values, -equation.lag))
         rest = residuals(equation, sides, coef.value)
         sums[chunk] += np.vecdot(extra, rest).T
-        slopes += design.correlate(
-            sides.stacked, extra * (1 if sides.weights is None else sides.weights)
-        ).sum(axis=0)
+        extra *= 1 if sides.weights is None else sides.weights
+        slopes += design.correlate(sides.stacked, extra).sum(axis=0)
         products += np.tensordot(rest, rest, ((1, 2), (1, 2)))
     # What the terms explain of the correlator, the fit has already taken out.
     influence = (sums - sums.mean(axis=0) - np.vecdot(coef.influence, slopes))[..., None] / fit.counts.sum()
-    return Estimate(
-        sums.sum(axis=0)[:, None] / fit.counts.sum(), influence, influence[:0], coef.dof
-    ), products
+    mean = sums.sum(axis=0)[:, None] / fit.counts.sum()
+    return Estimate(mean, influence, influence[:0], coef.dof), products

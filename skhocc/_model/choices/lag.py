@@ -35,15 +35,9 @@ def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
         return lag_evidence(pilots, pilot, first, [first])
     autocovariance = pilots.autocovariance(pilot, first)
     p_value = autocovariance.p_value(first.lag)
-    if (
-        first.lag == 0
-        and p_value < STRICT
-        and autocovariance.correlation[1].min() < -LOUD
-        and pilot.is_strong(lagged := replace(first, lag=1))
-    ):
-        return choose_lag(
-            pilots, lagged, is_fixed
-        )  # the bias is known, even if lag 1 is too noisy to show it
+    is_loud = p_value < STRICT and autocovariance.correlation[1].min() < -LOUD
+    if first.lag == 0 and is_loud and pilot.is_strong(lagged := replace(first, lag=1)):
+        return choose_lag(pilots, lagged, is_fixed)  # lag 1 may be too noisy to show that bias
     if p_value < STRICT and pilot.share < 1:
         pilot = pilots.of(LARGE)
     tried: list[DriftEquation] = []
@@ -58,7 +52,7 @@ def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
             yield pilot.fit(equation).solution.field
 
     is_expected = p_value < LENIENT
-    best = select(path(), pilot.share, is_expected=is_expected, ahead=3 if is_expected or first.lag else 2)
+    best = select(path(), pilot.share, is_expected=is_expected, ahead=3 if is_expected or first.lag else 1)
     fields, other = [pilot.fit(each).solution.field for each in tried], None
     if best and not _is_explained(pilots.autocovariance(pilot, tried[best]), tried[best].lag):
         other = unsettled_choice(fields, best, pilot.share)
@@ -101,9 +95,8 @@ def lag_evidence(
         if equation in spanned and equation != chosen:
             # The part of a change that is chance in thinned rows alone is left out.
             chance = 2 * (1 - pilot.share) * np.minimum(ratio(change.variance, change.size), 1)
-            alternatives[equation.lag] = np.sqrt(np.maximum(1 - chance, 0))[:, None] * (
-                there.coef.value - here.coef.value
-            )
+            real = np.sqrt(np.maximum(1 - chance, 0))[:, None]
+            alternatives[equation.lag] = real * (there.coef.value - here.coef.value)
     return LagPath(chosen.lag, candidates, pilots.autocovariance(pilot, chosen), alternatives)
 
 

@@ -12,6 +12,7 @@ from skhocc._model.equation import DriftEquation
 from skhocc._model.step import TWO_TRAPEZOIDS, Step
 
 SIMPSON_REMAINDER = 0.25  # of the trapezoid's error; Simpson's share grows with the error itself
+UNSEEN = 0.03  # of the sampling error
 TWO_STEP_COST = 0.1  # the variance that a span of two steps adds, which two trapezoids do not show
 
 
@@ -35,6 +36,8 @@ def choose_rule(pilot: Pilot, equation: DriftEquation) -> Rule:
         replace(equation, step=replace(equation.step, rule=rule))
         for rule in ("trapezoid", TWO_TRAPEZOIDS, "simpson")
     )
+    if _is_fine(pilot, trapezoid):
+        return Rule(trapezoid.step, 0.0)
     if not pilot.strength(twice) or not pilot.strength(simpson):
         return Rule(trapezoid.step)
     rough, fine = pilot.fit(twice).solution, pilot.fit(simpson).solution
@@ -46,3 +49,13 @@ def choose_rule(pilot: Pilot, equation: DriftEquation) -> Rule:
     real = np.sqrt(ratio(bias, (rough.field - fine.field).size))[:, None]
     error = median(np.sqrt(ratio(bias, fine.field.size)).tolist())
     return Rule((trapezoid, simpson)[best].step, error, real * (rough.coef.value - fine.coef.value))
+
+
+def _is_fine(pilot: Pilot, trapezoid: DriftEquation) -> bool:
+    """Whether its error cannot show. That is `(J dt)^2 / 12` of the drift, where Euler's is `J dt / 2`."""
+    euler = replace(trapezoid, step=Step())
+    if not pilot.strength(euler) or not pilot.strength(trapezoid):
+        return False
+    rough, fine = (pilot.fit(each).solution.field for each in (euler, trapezoid))
+    error = ratio((rough - fine).size, 3 * np.sqrt(fine.size))
+    return bool(np.all(error < UNSEEN * np.sqrt(pilot.share * fine.variance)))

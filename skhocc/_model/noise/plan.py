@@ -51,14 +51,8 @@ def plan_noise(
         biases = sum(np.abs(each).max(axis=0, initial=0) for each in (moved.alternatives, changes))
         reach = NORMAL_95 * moved.sampling_error + biases
         changes = [reach, -reach]
-    return NoisePlan(
-        equation,
-        support,
-        window,
-        variance,
-        coarseness,
-        [np.clip(ratio(each, level), -1, 10) for each in changes],
-    )
+    levels = [ratio(each * (level > 0), level) for each in changes]
+    return NoisePlan(equation, support, window, variance, coarseness, levels)
 
 
 def plan_as_printed(runs: Runs, equation: NoiseEquation, support: np.ndarray, lag: int | None) -> NoisePlan:
