@@ -6,7 +6,7 @@ from statistics import median
 
 import numpy as np
 
-from skhocc._inference.fit import INFLUENCE_CELLS, Fit, affordable, fit_equation
+from skhocc._inference.fit import INFLUENCE_CELLS, WEAK, Fit, affordable, fit_equation
 from skhocc._moments import Blocks, Equation
 from skhocc._runs import Runs
 from skhocc._terms import Design
@@ -25,6 +25,7 @@ class Pilot:
     blocks: Blocks
     support: np.ndarray
     share: float
+    coverage: float = 1.0  # the strength that perfect correlators have on these rows, which see few states
     _fits: dict[Equation, Fit] = field(default_factory=dict, init=False)
     _strengths: dict[Equation, float] = field(default_factory=dict, init=False)
 
@@ -55,7 +56,9 @@ class Pilot:
 
     def is_strong(self, equation: Equation, smoothing: int = 1) -> bool:
         """Whether it may be chosen, or count as evidence."""
-        return self.strength(equation) > 0 and self.fit(equation).is_weak(smoothing).mean() < 0.5
+        if (strength := self.strength(equation)) > WEAK * self.coverage:
+            return True
+        return strength > 0 and self.fit(equation).is_weak(smoothing).mean() < 0.5
 
 
 def pilot_blocks(runs: Runs, equation: Equation, is_tapered: bool = False) -> Blocks:

@@ -14,6 +14,8 @@ from skhocc._model.residuals import Residuals
 from skhocc._moments import Blocks
 from skhocc._runs import Runs
 
+LEAST_COVERAGE = 0.05  # below it, thinned rows have missed the few at which some term is not zero
+
 
 @dataclass
 class Pilots:
@@ -33,14 +35,15 @@ class Pilots:
 
     @cached_property
     def small(self) -> Pilot:
-        pilot = self.of(SMALL)
-        # Thinned rows can miss the few at which some term is not zero.
-        return pilot if pilot.share == 1 or pilot.is_strong(self.equation) else self._of_all()
+        pilot = self._sized(SMALL, False)
+        if pilot.share < 1:
+            pilot.coverage = min(pilot.strength(self.equation), 1)
+        return pilot if pilot.coverage > LEAST_COVERAGE else self._of_all()
 
     def of(self, n_rows: int, is_tapered: bool = False) -> Pilot:
-        return self._kept(
-            Pilot.of(self.runs, self._whole(is_tapered), self.equation.terms.design, self.support, n_rows)
-        )
+        pilot = self._sized(n_rows, is_tapered)
+        pilot.coverage = self.small.coverage if pilot.share < 1 else 1.0
+        return pilot
 
     def that_fits(self, equation: DriftEquation) -> Pilot:
         """The small one, unless too few of its rows have this equation's margins."""
@@ -55,6 +58,10 @@ class Pilots:
                 self.runs, 4 * equation.lag
             )
         return self._autocovariances[key]
+
+    def _sized(self, n_rows: int, is_tapered: bool) -> Pilot:
+        design = self.equation.terms.design
+        return self._kept(Pilot.of(self.runs, self._whole(is_tapered), design, self.support, n_rows))
 
     def _whole(self, is_tapered: bool = False) -> Blocks:
         return self.blocks or pilot_blocks(self.runs, self.equation, is_tapered or self.is_rough)
