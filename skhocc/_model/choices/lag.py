@@ -25,6 +25,7 @@ from skhocc._model.plan import Candidate, LagPath
 
 FADED = 1 / 3  # of the correlators' strength at lag 1: below it, the state has forgotten
 LOUD = 0.15  # the anticorrelation from measurement noise that overstates the damping by over 40%
+STRONG = 0.6  # the correlation of successive residuals under a memory of more than a step
 SMOOTHINGS = (1, 2, 4, 8, 16)
 
 
@@ -54,7 +55,13 @@ def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
     is_expected = p_value < LENIENT
     best = select(path(), pilot.share, is_expected=is_expected, ahead=3 if is_expected or first.lag else 1)
     fields, other = [pilot.fit(each).solution.field for each in tried], None
-    if best and not _is_explained(pilots.autocovariance(pilot, tried[best]), tried[best].lag):
+    # Within a strong memory every shorter lag is biased, so none is a refuge if a longer one was tried.
+    is_outlasting = np.median(autocovariance.correlation[1]) > STRONG and best < len(tried) - 1
+    if (
+        best
+        and not is_outlasting
+        and not _is_explained(pilots.autocovariance(pilot, tried[best]), tried[best].lag)
+    ):
         other = unsettled_choice(fields, best, pilot.share)
     shown = [unlagged] if first.lag and pilot.strength(unlagged := replace(first, lag=0)) else []
     if other is not None:
