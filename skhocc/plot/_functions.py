@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 
 from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
 from skhocc._estimators.base import read_like
-from skhocc._inference.estimate import NORMAL_95
+from skhocc._inference.estimate import NORMAL_95, Estimate
 from skhocc._model.equation import DriftEquation
 from skhocc._moments import Blocks, sweep
 from skhocc._moments.equation import residuals
@@ -127,8 +127,9 @@ def _binned_residuals(
     labels = np.unique(
         np.searchsorted(np.quantile(earlier, np.arange(1, bins) / bins), earlier), return_inverse=True
     )[1]
-    counts = np.bincount(labels)
-    means = np.bincount(labels, rest[rows]) / counts
-    sums = np.zeros((ERROR_BLOCKS, len(counts)))
-    np.add.at(sums, (np.arange(len(rows)) * ERROR_BLOCKS // len(rows), labels), rest[rows] - means[labels])
-    return np.bincount(labels, state[rows]) / counts, means, np.linalg.norm(sums, axis=0) / counts
+    cells = np.arange(len(rows)) * ERROR_BLOCKS // len(rows), labels
+    sums, counts = np.zeros((2, ERROR_BLOCKS, labels.max() + 1))
+    np.add.at(sums, cells, rest[rows])
+    np.add.at(counts, cells, 1)
+    means = Estimate.of_sums(sums, counts)
+    return np.bincount(labels, state[rows]) / counts.sum(axis=0), means.value, means.stderr

@@ -5,7 +5,7 @@ from statistics import median
 
 import numpy as np
 
-from skhocc._inference import Pilot, ratio, select
+from skhocc._inference import Estimate, Pilot, ratio, select
 from skhocc._inference.fit import ROUNDING
 from skhocc._inference.select import LENIENT, squared_bias
 from skhocc._model.equation import DriftEquation
@@ -36,8 +36,10 @@ def choose_rule(pilot: Pilot, equation: DriftEquation) -> Rule:
         replace(equation, step=replace(equation.step, rule=rule))
         for rule in ("trapezoid", TWO_TRAPEZOIDS, "simpson")
     )
-    if _is_fine(pilot, trapezoid):
-        return Rule(trapezoid.step, 0.0)
+    if pilot.strength(euler := replace(trapezoid, step=Step())) and pilot.strength(trapezoid):
+        first, second = (pilot.fit(each).solution.field for each in (euler, trapezoid))
+        if is_fine((first - second).value, second, pilot.share):
+            return Rule(trapezoid.step, 0.0)
     if not pilot.strength(twice) or not pilot.strength(simpson):
         return Rule(trapezoid.step)
     rough, fine = pilot.fit(twice).solution, pilot.fit(simpson).solution
@@ -51,11 +53,10 @@ def choose_rule(pilot: Pilot, equation: DriftEquation) -> Rule:
     return Rule((trapezoid, simpson)[best].step, error, real * (rough.coef.value - fine.coef.value))
 
 
-def _is_fine(pilot: Pilot, trapezoid: DriftEquation) -> bool:
-    """Whether its error cannot show. That is `(J dt)^2 / 12` of the drift, where Euler's is `J dt / 2`."""
-    euler = replace(trapezoid, step=Step())
-    if not pilot.strength(euler) or not pilot.strength(trapezoid):
-        return False
-    rough, fine = (pilot.fit(each).solution.field for each in (euler, trapezoid))
-    error = ratio((rough - fine).size, 3 * np.sqrt(fine.size))
-    return bool(np.all(error < UNSEEN * np.sqrt(pilot.share * fine.variance)))
+def is_fine(euler_error: np.ndarray, field: Estimate, share: float) -> bool:
+    """Whether the trapezoid's error cannot show: it is `(J dt)^2 / 12` of the drift, and Euler's `J dt / 2`.
+
+    The trapezoid's `field` was fitted to this `share` of the rows.
+    """
+    error = ratio(np.vecdot(euler_error, euler_error), 3 * np.sqrt(field.size))
+    return bool(np.all(error < UNSEEN * np.sqrt(share * field.variance)))

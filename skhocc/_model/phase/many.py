@@ -6,13 +6,14 @@ import numpy as np
 
 from skhocc._inference import Autocovariance, Fit
 from skhocc._inference.fit import affordable
-from skhocc._inference.pilot import MEDIUM
+from skhocc._inference.pilot import MEDIUM, SMALL, sample
+from skhocc._model.choices.rule import is_fine
 from skhocc._model.equation import DriftEquation
-from skhocc._model.phase.iteration import iterate
+from skhocc._model.phase.iteration import Iterate, iterate, residual_sums
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.planning import phase_blocks, plan_phases
-from skhocc._model.phase.products import DifferenceFunction
-from skhocc._model.plan import Given, Plan
+from skhocc._model.phase.products import DifferenceFunction, ResidualEquation
+from skhocc._model.plan import Candidate, Given, LagPath, Plan
 from skhocc._model.residuals import Residuals, by_column
 from skhocc._model.step import Step
 from skhocc._moments import Blocks, Whitening
@@ -20,7 +21,7 @@ from skhocc._runs import Runs
 
 
 def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
-    """Fit by the trapezoid rule, and let three oscillators choose for all.
+    """Fit by the trapezoid rule, and if that leaves a doubt, let three oscillators choose for all.
 
     They are those with the least, the middle and the most correlated residuals.
     """
@@ -31,6 +32,10 @@ def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
     autocovariance, evident = _residuals(runs, first, fit)
     scouts = np.unique(np.argsort(autocovariance.correlation[1])[[0, len(nodes) // 2, -1]])
     lag = first.lag if given.lag is not None or not autocovariance.is_correlated() else None
+    if lag == 0 and _is_fine(runs, first, found, fit):
+        coef = fit.solution.coef
+        path = LagPath(0, [Candidate(0, coef.value, coef.stderr, np.median(fit.strength))], autocovariance)
+        return Plan(first, terms.design.support(), path, evident, evident, 0.0), fit
     plan = plan_phases(runs, layout, replace(given, lag=lag), tuple(scouts.tolist()))
     equation, others = replace(first, lag=plan.equation.lag, step=plan.equation.step), {}
     if equation != first or equation.lag or plan.path.alternatives:
@@ -69,6 +74,17 @@ def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
         alternatives={lag: (coef - found.coef) / scale for lag, coef in others.items()},
     )
     return Plan(equation, terms.design.support(), path, evident, evident, plan.rule_error), fit
+
+
+def _is_fine(runs: Runs, trapezoid: DriftEquation, found: Iterate, fit: Fit) -> bool:
+    """One step of the iteration, on thinned rows, tells how far Euler's rule would move the fit."""
+    blocks = sample(runs, Blocks.covering(runs), SMALL)
+    rough, fine = (
+        residual_sums(runs, ResidualEquation.of(each, found.coef), blocks).sum(axis=0)
+        for each in (replace(trapezoid, step=Step()), trapezoid)
+    )
+    change = found.matrices.solve(rough - fine) * found.counts.sum() / blocks.counts(runs, 0, 1).sum()
+    return is_fine(trapezoid.terms.factor @ change, fit.solution.field, 1.0)
 
 
 def _residuals(runs: Runs, equation: DriftEquation, fit: Fit) -> tuple[Autocovariance, np.ndarray]:

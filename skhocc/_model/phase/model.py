@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skhocc._inference.fit import ROUNDING
 from skhocc._model import DriftModel
 from skhocc._model.function import Function
 from skhocc._model.links import Links, find_links
@@ -18,7 +19,6 @@ from skhocc._model.phase.unwrap import unwrapped_phases, unwrapped_piece
 from skhocc._runs import Runs, Table
 
 GRID = np.linspace(0, math.tau, 60, endpoint=False)
-ROUNDING = 1e-8  # of the frequency: a link this weak is what rounding leaves in a perfect clock
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class PhaseModel(DriftModel):
     @cached_property
     def links(self) -> Links:
         links, full = find_links(self.recording, self.solution, self.full), self.full
-        is_rounding = links.strength < ROUNDING * np.abs(full.coef.value[:, :1])
+        is_rounding = links.strength < ROUNDING * np.abs(full.coef.value[:, :1])  # in a perfect clock
         p_value = np.where(is_rounding & (links.strength > 0), 1, self.p_value)
         for target, entangled in enumerate(full.entangled):
             if entangled.any():
