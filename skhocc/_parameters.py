@@ -6,8 +6,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.utils import check_random_state
 
-from skhocc._runs.table import listing
+from skhocc._runs import Runs
+from skhocc._runs.clock import in_unit
+from skhocc._runs.table import listing, name_of
 
 
 def is_auto(value: Any) -> bool:
@@ -39,7 +42,7 @@ def variances(given: Any, nodes: Sequence[str]) -> np.ndarray | None:
     if is_auto(given):
         return None
     if isinstance(given, dict | pd.Series):
-        named = {str(name): value for name, value in given.items()}
+        named = {name_of(name, nodes) or name: value for name, value in given.items()}
         _check_known(list(named), nodes, "nodes", "measurement_noise")
         given = [named.get(node, 0.0) for node in nodes]
     values = np.asarray(0.0 if given is None else given)
@@ -55,22 +58,45 @@ def variances(given: Any, nodes: Sequence[str]) -> np.ndarray | None:
     return np.broadcast_to(values, len(nodes)).astype(float)
 
 
-def lag_in_samples(lag: Any, tau: Any, dt: float) -> int | None:
+def lag_in_samples(lag: Any, tau: Any, runs: Runs, is_step_known: bool = True) -> int | None:
     """The lag that `lag` or `tau` fixes, or None if it is to be chosen."""
+    check_lag(lag, tau)
+    if tau is None:
+        return None if is_auto(lag) else int(lag)
+    samples = float(in_unit(tau, runs.unit, "tau")) / runs.dt
+    if not is_step_known or (runs.unit == "sample" and not float(tau).is_integer()):
+        raise ValueError(
+            f"tau={tau} is a time, but the sampling step has not reached the estimator: an array has none, "
+            "and scikit-learn's transformers drop a frame's index. Give the estimator dt, or give lag in "
+            "samples."
+        )
+    if 0 < samples < 0.5:
+        raise ValueError(
+            f"tau={tau} is less than half the sampling step of {runs.dt:.6g} ({runs.unit}). Give it in that "
+            "unit, or give lag in samples."
+        )
+    return max(round(samples), int(samples > 0))
+
+
+def check_lag(lag: Any, tau: Any) -> None:
     if not is_auto(lag) and (isinstance(lag, bool) or not isinstance(lag, Integral) or int(lag) < 0):
         raise ValueError(
             f"lag must be 'auto' or a whole number of samples, 0 or more; got {lag!r}. For a time, use tau."
         )
-    if tau is None:
-        return None if is_auto(lag) else int(lag)
-    if not is_auto(lag):
+    if tau is not None and not is_auto(lag):
         raise ValueError(
             f"Give lag (in samples) or tau (in time units), not both; got lag={lag} and tau={tau}."
         )
-    if not isinstance(tau, Real) or not 0 <= float(tau) < np.inf:
+    span = in_unit(0 if tau is None else tau, "second", "tau")
+    if not isinstance(span, Real) or not 0 <= float(span) < np.inf:
         raise ValueError(f"tau must be a time of 0 or more, in the unit of dt; got {tau!r}.")
-    # A positive tau asks for an earlier sample, so it never rounds to none.
-    return max(round(float(tau) / dt), int(float(tau) > 0))
+
+
+def random_state_of(random_state: Any) -> np.random.RandomState:
+    """scikit-learn's `check_random_state`, which also takes a Generator."""
+    if isinstance(random_state, np.random.Generator):
+        return np.random.RandomState(random_state.bit_generator)
+    return check_random_state(random_state)
 
 
 def one_of(value: Any, name: str, options: Sequence[Any]) -> Any:
@@ -84,16 +110,12 @@ def check_alpha(alpha: float) -> None:
         raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
 
 
-def refuse_weights(sample_weight: Any) -> None:
-    if sample_weight is not None:
-        raise ValueError("score takes no sample_weight: its rows are not independent samples.")
-
-
 def support_mask(support: Any, rows: Sequence[str], terms: Any) -> np.ndarray | None:
     """A mask `(len(rows), len(terms))` from an array, a frame with those labels, or a dict of term names."""
     if support is None:
         return None
     if isinstance(support, dict):
+        support = {name_of(row, rows) or row: names for row, names in support.items()}
         _check_known(list(support), rows, "equations")
         _check_known([term for names in support.values() for term in names], terms, "terms")
         return np.array([np.isin(terms, list(support.get(row, terms))) for row in rows])

@@ -1,6 +1,7 @@
 """The scikit-learn face of HM-LVS."""
 
 import warnings
+from dataclasses import replace
 from numbers import Integral
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.utils import Tags, check_random_state, check_scalar
+from sklearn.utils import Tags, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._changepoint import _arguments
@@ -16,8 +17,11 @@ from skhocc._changepoint._clusters import cluster_nodes
 from skhocc._changepoint._model import make_model
 from skhocc._changepoint._steps import Steps, explained_rows, read_steps
 from skhocc._edges import edge_table
+from skhocc._parameters import random_state_of
+from skhocc._routing import TimedMixin
 from skhocc._runs import read_runs, read_table
 from skhocc._runs.checks import too_few_rows
+from skhocc._runs.order import Seams
 from skhocc._warnings import warn
 
 if TYPE_CHECKING:
@@ -26,7 +30,7 @@ if TYPE_CHECKING:
 DEFAULT_TOL = 0.08
 
 
-class ChangePointNetworkEstimator(BaseEstimator):
+class ChangePointNetworkEstimator(TimedMixin, BaseEstimator):
     """Find when a network changes, and its edges between the changes, from short series (HM-LVS).
 
     Each node is a linear function of a few parents, plus Gaussian noise. At a change point, which
@@ -62,7 +66,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
         The number of threads that run chains. It does not affect the results.
     verbose : bool, default=False
         Whether to show a progress bar.
-    random_state : int or RandomState, optional
+    random_state : int, RandomState or Generator, optional
         Seeds the chains and the clusters.
 
     Attributes
@@ -177,7 +181,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
                 f"{steps.n_positions} time points cannot hold two regimes of min_regime_length="
                 f"{self.min_regime_length}, so no change point can be found. Lower it, or set max_regimes=1."
             )
-        seed = check_random_state(self.random_state).randint(2**31 - 1)
+        seed = random_state_of(self.random_state).randint(2**31 - 1)
         model = make_model(
             _arguments.allowed_edges(self.regulators, runs.names),
             cluster_nodes(steps, self.n_clusters, seed),
@@ -213,6 +217,7 @@ class ChangePointNetworkEstimator(BaseEstimator):
             )
         runs.table.register(self)
         self._names, self._mean = runs.names, steps.mean
+        self._seams = None if time is None and trajectory is None else Seams.of(runs)
         self.cluster_labels_, self.n_iter_ = model.cluster, posterior.n_sweeps
         self.monte_carlo_error_, self.converged_ = error, error <= tol
         self._store_changes(posterior, steps)
@@ -304,6 +309,8 @@ class ChangePointNetworkEstimator(BaseEstimator):
 
         check_is_fitted(self)
         runs = read_runs(read_table(X, fitted=self), time=time, trajectory=trajectory, keep_missing=True)
+        if self._seams is not None and runs.is_counted and len(runs.seams) == 0:
+            replace(self._seams, bound=None).found_in(runs)  # a cut would not tell the rows' regimes
         rows = explained_rows(runs, has_past=True)
         actual = runs.values[rows]
         predicted = self._next_rows(runs.values[rows - 1], _regime_at(self.change_times_, runs.stamps[rows]))

@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhocc._model import DriftModel, diagnostics
 from skhocc._report import Equations, Summary, coefficient_table, covariance_table, write_equations
+from skhocc._routing import TimedMixin
 from skhocc._runs import Runs, Table, column_positions, read_table
+from skhocc._runs.order import UNRELATED, cut_by_targets
 from skhocc._runs.table import listing
 from skhocc._runs.targets import read_targets
 from skhocc._simulation.forecast import forecast
@@ -23,7 +25,19 @@ def read_like(estimator: Any, X: Any, y: Any = None, time: Any = None, trajector
     return estimator.model_.read(read_table(X, fitted=estimator), read_targets(y), time, trajectory)
 
 
-class DriftEstimator(RegressorMixin, BaseEstimator):
+def read_scored(estimator: Any, X: Any, y: Any, sample_weight: Any, time: Any, trajectory: Any) -> Runs:
+    """`read_like` for held-out rows, which a search may have cut or resampled."""
+    if sample_weight is not None:
+        raise ValueError("score takes no sample_weight: its rows are not independent samples.")
+    runs, recording = read_like(estimator, X, y, time, trajectory), estimator.model_.recording
+    if "order" in recording.findings:
+        raise ValueError(f"{UNRELATED} A score needs a series: search with GridSearchCV and RunSplit.")
+    if recording.seams is not None and time is None and trajectory is None and len(runs.seams) == 0:
+        runs = recording.seams.found_in(runs)
+    return runs if runs.targets is None else cut_by_targets(runs)
+
+
+class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
     """An estimator whose fit ends in a `DriftModel`."""
 
     def _adopt(self, model: DriftModel, table: Table | None) -> None:
@@ -102,7 +116,9 @@ class DriftEstimator(RegressorMixin, BaseEstimator):
             Significant digits. By default four, or more where large terms cancel.
         """
         model = self._fitted
-        nodes = [node if len(node) <= 3 else f"({node})" for node in model.recording.nodes]
+        nodes = [
+            node if len(node) <= 3 and node.isidentifier() else f"({node})" for node in model.recording.nodes
+        ]
         left_sides = [
             f"({node}[k+1] - {node}[k])/dt" if model.step.is_map else f"d{node}/dt" for node in nodes
         ]

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils import Tags, check_scalar
 
 from skhocc._edges import edge_table
-from skhocc._estimators.base import DriftEstimator, read_like
+from skhocc._estimators.base import DriftEstimator, read_scored
 from skhocc._inference.estimate import ratio
 from skhocc._model import Recording
 from skhocc._model.phase import diagnostics
@@ -23,7 +23,7 @@ from skhocc._model.phase.significance import link_p_values
 from skhocc._model.phase.solving import fits_directly, solve_phases
 from skhocc._model.phase.unwrap import unwrapped_phases
 from skhocc._model.plan import Given
-from skhocc._parameters import is_auto, lag_in_samples, one_of, refuse_weights, smoothing_rows
+from skhocc._parameters import is_auto, lag_in_samples, one_of, smoothing_rows
 from skhocc._report import Summary, stderr_by_place
 from skhocc._runs import check_nodes, column_positions, read_runs
 from skhocc._runs.source import Source
@@ -123,9 +123,9 @@ class PhaseNetworkEstimator(DriftEstimator):
         """
         order = int(check_scalar(self.order, "order", Integral, min_val=1, max_val=100))
         one_of(self.sparse, "sparse", (False, True))
-        source = Source(X, None, time, trajectory)
+        source = Source.of(X, None, time, trajectory)
         runs = read_runs(source.pilot[0], dt=self.dt, time=time, trajectory=trajectory)
-        nodes, lag = list(range(len(runs.names))), lag_in_samples(self.lag, self.tau, runs.dt)
+        nodes, lag = list(range(len(runs.names))), lag_in_samples(self.lag, self.tau, runs)
         given = Given("flow", lag=lag, held=(), smoothing=smoothing_rows(self.smoothing))
         check_nodes(runs, nodes, may_be_linear=True)
         runs = unwrapped_phases(runs, one_of(self.check_phases, "check_phases", (False, True)))
@@ -139,7 +139,7 @@ class PhaseNetworkEstimator(DriftEstimator):
             if wanted.pairwise.any() and fits_directly(wanted):
                 layout, (plan, fit) = wanted, solve_phases(source, runs, wanted, given)
         model = PhaseModel.of(
-            Recording.of(runs, runs.names, nodes, self.dt).read_from(source),
+            Recording.of(runs, runs.names, nodes, self.dt).read_from(source, runs),
             plan,
             fit,
             self.sparse,
@@ -262,8 +262,7 @@ class PhaseNetworkEstimator(DriftEstimator):
         sample_weight : None
             Not supported; a Pipeline passes it.
         """
-        refuse_weights(sample_weight)
-        runs = read_like(self, X, None, time, trajectory)
+        runs = read_scored(self, X, None, sample_weight, time, trajectory)
         return phase_score(self.model_, runs)
 
     def _position(self, node: str | int, parameter: str) -> int:

@@ -18,12 +18,13 @@ from skhocc._model.regimes.links import change_p_values
 from skhocc._model.regimes.search import Change, find_changes
 from skhocc._model.regimes.timeline import SHORTEST_REGIME, Timeline, build_timeline
 from skhocc._parameters import is_auto
+from skhocc._routing import TimedMixin
 from skhocc._runs import Runs, Table
 from skhocc._runs.targets import read_targets
 from skhocc._warnings import quiet, warn
 
 
-class RegimeSegmenter(MetaEstimatorMixin, BaseEstimator):
+class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
     """Find the times at which the equations of a long recording changed, and fit each regime.
 
     A change is one in the drift. Noise that merely grows or falls is not reported.

@@ -13,15 +13,22 @@ from skhocc._runs import column_positions
 STEP = 1e-3  # of a node's spread, for derivatives
 MARGIN = 0.5  # of a node's range: how far outside the data a fixed point may lie
 NEWTON_STEPS = 50
+ENDS = ("", "_lower", "_upper")
 
 
 def find_fixed_points(model: DriftModel, inputs: Mapping[Any, float] | None, alpha: float) -> pd.DataFrame:
     field = _Field(model, inputs or {})
     nodes = model.recording.nodes
     rows = [field.describe(root, alpha) for root in field.roots()]
-    columns = [*nodes, "stable", "certain", "period"]
-    columns += [f"{node}_{end}" for end in ("lower", "upper") for node in nodes]
-    return pd.DataFrame(rows, columns=[*columns, "eigenvalues", "eigenvalues_lower", "eigenvalues_upper"])
+    verdicts, spectrum = ["stable", "certain", "period"], [f"eigenvalues{end}" for end in ENDS]
+    taken, names = {*verdicts, *spectrum}, []
+    for name in nodes:
+        while not taken.isdisjoint(name + end for end in ENDS):
+            name += "_"
+        taken.update(name + end for end in ENDS)
+        names.append(name)
+    bounds = [name + end for end in ENDS[1:] for name in names]
+    return pd.DataFrame(rows, columns=[*names, *verdicts, *bounds, *spectrum])
 
 
 class _Field:

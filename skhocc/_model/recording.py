@@ -8,6 +8,7 @@ import numpy as np
 
 from skhocc._runs import Runs, Table, read_runs
 from skhocc._runs.clock import units_agree
+from skhocc._runs.order import UNRELATED, Seams, are_unrelated
 from skhocc._runs.source import Source
 from skhocc._runs.table import listing
 from skhocc._runs.targets import check_targets
@@ -24,18 +25,20 @@ class Recording:
     unit: str
     n_runs: int | None  # None where it came in pieces
     sample: np.ndarray  # rows from all over it
-    given_dt: float | None  # the step, if the user gave it
+    given_dt: Any  # the step, if the user gave it
     is_scalar: bool = False  # y was 1-D
     is_forward: bool = True  # the velocities are means over a step, not values at the rows
+    is_step_known: bool = True  # False where y may be per another unit than that of the rows
+    seams: Seams | None = None
     findings: dict[str, str] = field(default_factory=dict)  # reasons to distrust a fit to it, by kind
 
     @classmethod
-    def of(
-        cls, runs: Runs, nodes: list[str], owners: Sequence[int] | None, given_dt: float | None
-    ) -> "Recording":
+    def of(cls, runs: Runs, nodes: list[str], owners: Sequence[int] | None, given_dt: Any) -> "Recording":
         sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
         columns, n_runs = None if owners is None else tuple(owners), int(np.sum(runs.stops - runs.starts > 1))
-        return cls(runs.names, nodes, columns, runs.dt, runs.unit, n_runs, sample, given_dt)
+        recording = cls(runs.names, nodes, columns, runs.dt, runs.unit, n_runs, sample, given_dt)
+        doubt = f"{UNRELATED} If so, the fit is no drift, or one that any measurement noise has biased."
+        return recording.noting("order", doubt if are_unrelated(runs) else None)
 
     def node_columns(self, purpose: str) -> list[int]:
         """Each equation's column, for a `purpose` that needs to know which node is which."""
@@ -59,9 +62,12 @@ class Recording:
         others = {key: each for key, each in self.findings.items() if key != kind}
         return replace(self, findings=others if message is None else others | {kind: message})
 
-    def read_from(self, source: Source) -> "Recording":
-        """Of a Dask collection, only the pilot's runs were counted."""
-        return replace(self, n_runs=None) if source.is_lazy else self
+    def read_from(self, source: Source, runs: Runs) -> "Recording":
+        """With what the form of the arguments implies. Of a Dask collection, the `runs` are only a pilot."""
+        is_told = source.time is not None or source.trajectory is not None
+        return replace(
+            self, n_runs=None if source.is_lazy else self.n_runs, seams=Seams.of(runs) if is_told else None
+        )
 
     def including(self, runs: Runs, share: float) -> "Recording":
         """With later `runs`, which hold this share of all the rows, in the sample."""

@@ -36,11 +36,15 @@ def write_equations(
             sign = "-" if coef[place] < 0 and not is_unknown else "+"
             parts.append(
                 f"{sign} {number}"
-                + ("" if design.index[equation, place] == INTERCEPT else f" {names[place]}")
+                + ("" if design.index[equation, place] == INTERCEPT else f" {_after_a_number(names[place])}")
             )
         right = " ".join(parts) or "+ 0"
         lines.append(f"{left} = {'-' if right[0] == '-' else ''}{right[2:]}  [per {unit}]")
     return lines
+
+
+def _after_a_number(term: str) -> str:
+    return f"({term})" if term[:1] in set("0123456789.+-") else term
 
 
 def _digits(solution: Solution, equation: int) -> np.ndarray:

@@ -5,21 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from skhocc._runs.checks import ticks
-from skhocc._runs.runs import Runs
+from skhocc._runs.order import cut_by_targets
+from skhocc._runs.runs import PROBE_ROWS, Runs
 from skhocc._runs.table import Table
 
-PROBE_ROWS = 512
 EXACT = 1e-6  # the unexplained share below which y is a column's own difference
+OTHER_STATES = (
+    "y follows the changes of X, but it is not their velocity: the states were scaled or mixed after y was "
+    "taken, as by a scaler or PCA in a Pipeline, or y is in another unit. Omit y, and give dt or keep the "
+    "index with set_output(transform='pandas')."
+)
 
 
 @dataclass(frozen=True)
 class Alignment:
     runs: Runs  # with the step that y reveals, if they had none
     is_forward: bool  # y is the mean velocity over the next step, not that at the row itself
+    shows_step: bool = False  # y is the change of X over a step of `runs.dt`
 
 
-def align(runs: Runs, y: Table, *, holds_states: bool) -> Alignment:
-    """Raise if y is a backward difference, a clock's rate, or in a unit that contradicts the step."""
+def align(runs: Runs, y: Table, *, holds_states: bool, owners: list[int] | None) -> Alignment:
+    """Raise if y is a backward difference, a clock's rate, in a unit that contradicts the step, or the
+    velocity of other states than the columns of X that are its `owners`.
+    """
+    runs = cut_by_targets(runs)
     assert runs.targets is not None
     rows = runs.spread_rows(PROBE_ROWS, after=1)
     rows = rows[~np.isnan(runs.targets[rows + 1]).any(axis=1)]
@@ -48,8 +57,15 @@ def align(runs: Runs, y: Table, *, holds_states: bool) -> Alignment:
             "y is a backward difference: each row holds the step that led to it, which can flip the sign of "
             "the damping. Use skhocc.preprocessing.velocities(X), or df.diff().shift(-1) / dt."
         )
+    step = _implied_step(runs, change, now, holds_states) if 1 - forward < EXACT else None
+    runs = runs if step is None else _with_step(runs, step)
+    if owners is not None:
+        # A derivative at the row matches the change over the step once it is averaged with the next.
+        readings, known = (now, (now + following) / 2), None if runs.unit == "sample" else runs.dt
+        if (1 - forward < EXACT and step is None) or _are_of_other_states(change, readings, owners, known):
+            raise ValueError(OTHER_STATES)
     if 1 - forward < EXACT:
-        return Alignment(_with_implied_step(runs, change, now, holds_states), True)
+        return Alignment(runs, True, step is not None)
     return Alignment(
         runs, bool(is_clear and forward > max(centred, np.mean(squared_correlation(level, now).max(axis=0))))
     )
@@ -67,26 +83,61 @@ def _check_rates(y: Table, velocities: np.ndarray) -> None:
 
 
 def squared_correlation(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    def unit(columns: np.ndarray) -> np.ndarray:
-        centred = columns - columns.mean(axis=0)
-        return centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
-
-    return (unit(left).T @ unit(right)) ** 2
+    return (_unit_columns(left).T @ _unit_columns(right)) ** 2
 
 
-def _with_implied_step(runs: Runs, change: np.ndarray, velocities: np.ndarray, holds_states: bool) -> Runs:
-    correlation = squared_correlation(change, velocities)
-    states = change[:, np.argmax(correlation >= correlation.max(axis=0) - 1e-12, axis=0)]
-    steps = np.sum(states * velocities, axis=0) / np.sum(velocities**2, axis=0)
-    step = float(steps[0])
-    # An earlier Pipeline step may have rescaled the terms, but hardly all by the same round number.
-    is_round = any(np.isclose(each, float(f"{each:.3g}"), rtol=1e-7, atol=0) for each in (step, 1 / step))
-    is_step = (
-        step > 0
-        and np.allclose(steps, step, rtol=1e-4, atol=0)
-        and (holds_states or is_round or len(steps) > 1)
+def _unit_columns(columns: np.ndarray) -> np.ndarray:
+    centred = columns - columns.mean(axis=0)
+    return centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
+
+
+def _are_of_other_states(
+    change: np.ndarray, readings: tuple[np.ndarray, ...], owners: list[int], step: float | None
+) -> bool:
+    """Whether the changes of X account for a node's rate, but its own is not that rate times the `step`."""
+    if len(change) < 20 + 4 * change.shape[1]:
+        return False
+    changes, units = _unit_columns(change), [_unit_columns(each) for each in readings]
+    explained = np.array(
+        [np.sum((changes @ np.linalg.lstsq(changes, each)[0]) ** 2, axis=0) for each in units]
     )
-    if not is_step or np.isclose(step, runs.dt, rtol=1e-3, atol=0):
+    own = np.array([np.vecdot(changes[:, owners].T, each.T) for each in units])
+    if np.any((1 - explained[0] < EXACT) & (own.max(axis=0) < 0.95)):
+        return True
+    follows = np.flatnonzero(explained[0] > 0.4 + change.shape[1] / len(change))
+    if len(follows) == 0:
+        return False
+    # Noise in X leaves the slope of change on rate as it is, and noise in y shrinks it by its share.
+    sizes = change[:, owners].std(axis=0)[follows] / readings[0].std(axis=0)[follows]
+    slope, chance = sizes * own.max(axis=0)[follows], 4 * sizes / np.sqrt(len(change))
+    shortest, longest = np.max(slope - chance), np.min((slope + chance) / explained[0, follows])
+    return bool(max(shortest, step or 0) > 2 * min(longest, step or np.inf))
+
+
+def _implied_step(runs: Runs, change: np.ndarray, velocities: np.ndarray, holds_states: bool) -> float | None:
+    """Of velocities that are multiples of the changes of some columns; None if those were rescaled."""
+    correlation = squared_correlation(change, velocities)
+    columns = np.argmax(correlation >= correlation.max(axis=0) - 1e-12, axis=0)
+    steps = np.sum(change[:, columns] * velocities, axis=0) / np.sum(velocities**2, axis=0)
+    step = float(steps[0])
+    if step <= 0 or not np.allclose(steps, step, rtol=1e-4, atol=0):
+        return None
+    # An earlier Pipeline step hardly rescales all terms by one number, or a single one by a round number.
+    is_round = any(np.isclose(each, float(f"{each:.3g}"), rtol=1e-7, atol=0) for each in (step, 1 / step))
+    if is_round or len(steps) > 1 or np.isclose(step, runs.dt, rtol=1e-3, atol=0):
+        return step
+    return step if holds_states and not _is_scaled(runs.values[:, columns[0]]) else None
+
+
+def _is_scaled(column: np.ndarray) -> bool:
+    """Whether some measure of its spread is 1, as scikit-learn's scalers leave it."""
+    lowest, low, high, highest = np.nanquantile(column, [0, 0.25, 0.75, 1])
+    spreads = np.nanstd(column), highest - lowest, high - low, max(highest, -lowest)
+    return bool(np.isclose(spreads, 1, rtol=1e-6, atol=0).any())
+
+
+def _with_step(runs: Runs, step: float) -> Runs:
+    if np.isclose(step, runs.dt, rtol=1e-3, atol=0):
         return runs
     if runs.unit == "sample":
         return runs.with_step(float(f"{step:.12g}"), "time unit")

@@ -2,15 +2,18 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from skhocc._runs.clock import TIME_NAME
+from skhocc._runs.order import Seams
 from skhocc._runs.outliers import check_codes
-from skhocc._runs.runs import Runs
+from skhocc._runs.runs import PROBE_ROWS, Runs
 from skhocc._runs.table import row_slices
 
-PROBE_ROWS = 512
+FEWEST_EVENTS = 8
 
 
 def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False) -> None:
@@ -23,7 +26,7 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
     here, following = runs.values[rows].astype(float), runs.values[rows + 1].astype(float)
     check_codes(runs, nodes, here)
     if runs.table.labels is not None:
-        _check_header(runs.names, here)
+        _check_header(runs.table.labels, here)
         steps = None if runs.steps is None else runs.steps[rows]
         for node in nodes:
             _check_bookkeeping(runs, node, following[:, node] - here[:, node], steps, may_be_linear)
@@ -61,14 +64,19 @@ def _same(column: np.ndarray, other: np.ndarray | float) -> bool:
     )
 
 
-def _check_header(names: list[str], sample: np.ndarray) -> None:
-    if all(re.fullmatch(r"-?\d+\.\d+(e[-+]?\d+)?", name, re.IGNORECASE) for name in names):
-        distance = np.abs(np.array(names, dtype=float) - np.nanmean(sample, axis=0))
-        if np.all(distance < 10 * np.nanstd(sample, axis=0)):
-            raise ValueError(
-                f"The column names, such as {names[0]!r}, look like the first row of data. "
-                "Read the file with header=None, or rename the columns."
-            )
+def _check_header(labels: pd.Index, sample: np.ndarray) -> None:
+    """Names may also be depths or wavelengths: those are in order, and rounder than the data."""
+    if not all(isinstance(each, str) and re.fullmatch(r"-?\d+\.\d+([eE][-+]?\d+)?", each) for each in labels):
+        return
+    numbers, digits = np.array(labels, dtype=float), max(len(each.partition(".")[2]) for each in labels)
+    is_ordered = len({*np.sign(np.diff(numbers))}) < 2 and numbers.min() * numbers.max() >= 0
+    is_rounder = digits < 5 and np.nanmax(np.abs(sample - sample.round(digits))) > 0.05 * 10.0**-digits
+    is_near = np.all(np.abs(numbers - np.nanmean(sample, axis=0)) < 10 * np.nanstd(sample, axis=0))
+    if is_near and not (is_ordered and is_rounder):
+        raise ValueError(
+            f"The column names, such as {labels[0]!r}, look like the first row of data. "
+            "Read the file with header=None, or rename the columns."
+        )
 
 
 def _check_bookkeeping(
@@ -87,7 +95,7 @@ def _check_bookkeeping(
             f"index (df.set_index({name!r})), drop it, or name it in inputs= if it drives a drift. If it "
             "is a node after all, pass an array, which is taken as it is."
         )
-    if np.mean(change == 0) > 0.6 and _is_label(runs.values[:, node]):
+    if np.mean(change == 0) > 0.6 and _is_label(runs, node):
         raise ValueError(
             f"Column {name!r} stays fixed and then moves on for good, like a label or a coarse clock. If it "
             f"names trajectories, put it first in a MultiIndex (df.set_index([{name!r}, <time>])); "
@@ -113,9 +121,17 @@ def _never_turns(change: np.ndarray) -> bool:
     return bool(forward.mean() > 0.7 and np.all(forward | (change == 0) | (np.abs(change) > 2.5 * abs(step))))
 
 
-def _is_label(column: np.ndarray) -> bool:
-    column = column[~np.isnan(column)]
-    levels = column[np.append(True, column[1:] != column[:-1])]
-    return 1 < len(levels) == len(np.unique(levels)) <= len(column) / 8 and bool(
-        np.all(levels == np.round(levels))
-    )
+def _is_label(runs: Runs, node: int) -> bool:
+    """A running count of events never returns either, but it moves at random, and within unbroken runs."""
+    rows = np.flatnonzero(~np.isnan(runs.values[:, node]))
+    column = runs.values[rows, node]
+    moves = np.flatnonzero(np.diff(column))
+    levels, waits = column[np.append(moves, -1)], np.diff(moves)
+    if not 1 < len(levels) == len(np.unique(levels)) <= len(column) / 8 or np.any(levels != np.round(levels)):
+        return False
+    if len(moves) < FEWEST_EVENTS or np.any(np.diff(levels) < 0) or waits.std() < 0.6 * waits.mean():
+        return True
+    ends = rows[moves][runs.has_margins(rows[moves], 0, 1)]
+    others = replace(runs, values=np.delete(runs.values, node, axis=1)).cut_after(ends)
+    seams = Seams.of(others) if others.values.size else None
+    return len(ends) < len(moves) / 2 or (seams is not None and seams.bound is not None)

@@ -2,6 +2,9 @@
 
 import re
 from dataclasses import dataclass
+from datetime import timedelta
+from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +23,18 @@ CALENDAR_STEPS = {
     "business day": ("D", 1),
 }
 TIME_NAME = re.compile(r"t|(?i:(time|timestamp|age|date|year)s?([ _(\[].*)?)")
-PERIOD_UNITS = {"Y": "year", "Q": "quarter", "M": "month", "W": "week", "D": "day", "B": "business day"}
+SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86_400, "week": 604_800}
+PERIOD_UNITS = {
+    "Y": "year",
+    "Q": "quarter",
+    "M": "month",
+    "W": "week",
+    "D": "day",
+    "B": "business day",
+    "h": "hour",
+    "min": "minute",
+    "s": "second",
+}
 
 
 @dataclass(frozen=True)
@@ -50,8 +64,32 @@ def units_agree(unit: str, dt: float, other_unit: str, other_dt: float) -> bool:
     """Whether rates per one unit are rates per the other: it is the same, or renamed with the same step."""
     if unit == other_unit:
         return True
-    are_fixed = {unit, other_unit} <= {"second", *CALENDAR_STEPS}
+    are_fixed = {unit, other_unit} <= {*SECONDS, *CALENDAR_STEPS}
     return not are_fixed and bool(np.isclose(dt, other_dt, rtol=0.02, atol=0))
+
+
+def in_unit(span: Any, unit: str, name: str) -> Any:
+    """A timedelta as a number in the `unit` of the rates; anything else as it is."""
+    if not isinstance(span, timedelta | np.timedelta64):
+        return span
+    if unit not in SECONDS:
+        raise ValueError(f"{name} is a timedelta, but rates are per {unit}. Give it as a number of those.")
+    return pd.Timedelta(span) / pd.Timedelta(seconds=SECONDS[unit])
+
+
+def given_step(dt: Any, clock: Clock) -> tuple[float, str]:
+    """The step that the user gave, and its unit. A timedelta takes that of stamps so far apart."""
+    step, unit = dt, "time unit"
+    if isinstance(dt, timedelta | np.timedelta64):
+        whole = (each for each in ("week", "day") if in_unit(dt, each, "dt") % 1 == 0)
+        unit = clock.unit if clock.unit in SECONDS else next(whole, "second")
+        step = in_unit(dt, unit, "dt")
+    if isinstance(step, bool) or not isinstance(step, Real) or not 0 < float(step) < np.inf:
+        raise ValueError(
+            f"dt must be a positive number or timedelta, the length of one sampling step; got {dt!r}."
+        )
+    agrees = clock.unit != "sample" and np.isclose(float(step), clock.dt, rtol=1e-6, atol=0)
+    return float(step), clock.unit if agrees and unit not in SECONDS else unit
 
 
 def read_clock(stamps: pd.Index, seams: np.ndarray, pace: Pace | None = None) -> Clock:
@@ -78,6 +116,8 @@ def read_clock(stamps: pd.Index, seams: np.ndarray, pace: Pace | None = None) ->
 
 
 def _typed(stamps: pd.Index) -> pd.Index:
+    if isinstance(stamps.dtype, pd.ArrowDtype):
+        stamps = pd.Index(stamps.to_numpy(), name=stamps.name)
     if isinstance(stamps, pd.CategoricalIndex) or stamps.dtype == object:
         is_date = stamps.inferred_type in ("date", "datetime")
         stamps = pd.to_datetime(stamps, utc=True) if is_date else pd.Index(list(stamps), name=stamps.name)
@@ -88,12 +128,13 @@ def _typed(stamps: pd.Index) -> pd.Index:
             "dayfirst=), read decimal commas with decimal=',', or count samples instead with "
             "reset_index(drop=True)."
         )
-    return pd.Index(stamps.to_numpy()) if isinstance(stamps.dtype, pd.ArrowDtype) else stamps
+    return stamps
 
 
 def _unit(stamps: pd.Index) -> str:
     if isinstance(stamps, pd.PeriodIndex):
-        return PERIOD_UNITS.get(stamps.freqstr.split("-")[0], f"period of {stamps.freqstr}")
+        single = stamps.freqstr.lstrip("0123456789")  # periods of any multiple are numbered in single ones
+        return PERIOD_UNITS.get(single.split("-")[0], f"period of {single}")
     if isinstance(stamps, pd.DatetimeIndex):
         return _calendar_unit(stamps.tz_localize(None)) or "second"
     if isinstance(stamps, pd.TimedeltaIndex):

@@ -1,21 +1,20 @@
 """From what a user passes to `fit`, to runs."""
 
-from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skhocc._runs.clock import TIME_NAME, Pace, read_clock
+from skhocc._runs.clock import TIME_NAME, Pace, given_step, read_clock
 from skhocc._runs.runs import Runs
-from skhocc._runs.table import Table, read_table, row_slices
+from skhocc._runs.table import Table, as_pandas, read_table, row_slices
 
 
 def read_runs(
     X: Any,
     y: Table | None = None,
     *,
-    dt: float | None = None,
+    dt: Any = None,
     time: Any = None,
     trajectory: Any = None,
     keep_missing: bool = False,
@@ -27,12 +26,10 @@ def read_runs(
     `keep_missing`, NaN cells stay inside the runs, for a caller that models them. With `pace`, `X` is a later
     piece of a recording that was sampled so, and may hold no run at all.
     """
-    if dt is not None and (isinstance(dt, bool) or not isinstance(dt, Real) or not 0 < float(dt) < np.inf):
-        raise ValueError(f"dt must be a positive number, the length of one sampling step; got {dt!r}.")
     table = read_table(X)
     check_lengths(table, y)
     stamps, keys = read_timing(table, y, time, trajectory)
-    labels = trajectory_codes(keys)
+    labels, is_counted = trajectory_codes(keys), stamps is None
     stamps = _counted(len(table.values), labels) if stamps is None else stamps
     rows = _row_order(stamps, labels)
     values, targets = table.values, None if y is None else y.values
@@ -69,11 +66,9 @@ def read_runs(
         rows,
         seams,
         clock.pace,
+        is_counted,
     )
-    if dt is None:
-        return runs
-    agrees = clock.unit != "sample" and np.isclose(dt, clock.dt, rtol=1e-6, atol=0)
-    return runs.with_step(float(dt), clock.unit if agrees else "time unit")
+    return runs if dt is None else runs.with_step(*given_step(dt, clock))
 
 
 def check_lengths(table: Table, y: Table | None) -> None:
@@ -158,14 +153,24 @@ def _index(own: pd.Index | None, of_y: pd.Index | None, n_rows: int) -> pd.Index
 
 
 def per_row(argument: Any, name: str, table: Table) -> pd.Index:
-    if table.is_list and isinstance(argument, list | tuple) and np.ndim(argument[0]) == 1:
-        argument = pd.Index(argument[0]).append([pd.Index(part) for part in argument[1:]])
+    if table.is_list and isinstance(argument, list | tuple) and np.ndim(argument[0]) > 0:
+        first, *others = map(_entries, argument)
+        argument = pd.Index(first).append([pd.Index(part) for part in others])
+    argument = _entries(argument)
     if np.ndim(argument) != 1 or len(argument) != len(table.values):
         raise ValueError(
             f"{name}= needs one entry for each of the {len(table.values)} rows of X. To use a frame's "
             "column, move it to the index with set_index; a sampling step is given as dt."
         )
     return pd.Index(argument)
+
+
+def _entries(argument: Any) -> Any:
+    """From any container, and from a table of one column."""
+    argument = as_pandas(argument)
+    if np.shape(argument)[1:] != (1,):
+        return argument
+    return argument.iloc[:, 0] if isinstance(argument, pd.DataFrame) else np.asarray(argument)[:, 0]
 
 
 def _row_order(stamps: pd.Index, labels: np.ndarray | None) -> np.ndarray | None:

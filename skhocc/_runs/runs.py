@@ -10,6 +10,8 @@ import pandas as pd
 from skhocc._runs.clock import Pace
 from skhocc._runs.table import Table
 
+PROBE_ROWS = 512  # for a check of the input
+
 
 @dataclass(frozen=True)
 class Window:
@@ -47,6 +49,7 @@ class Runs:
     rows: np.ndarray | None  # each row's position in the table, where they differ
     seams: np.ndarray  # the rows at which a later trajectory starts
     pace: Pace  # in the unit of the stamps
+    is_counted: bool  # the rows came with neither times nor an index
     _spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     @property
@@ -58,6 +61,11 @@ class Runs:
         return replace(
             self, dt=dt, unit=unit, steps=None if self.steps is None else self.steps * (dt / self.dt)
         )
+
+    def cut_after(self, rows: np.ndarray) -> "Runs":
+        """With a run ending at each of these rows."""
+        cuts = rows[self.has_margins(rows, 0, 1)] + 1
+        return replace(self, starts=np.union1d(self.starts, cuts), stops=np.union1d(self.stops, cuts))
 
     def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """For each run, the first row that has these margins inside it, and one past the last."""

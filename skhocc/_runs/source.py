@@ -5,17 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from skhocc._runs.clock import Pace
+from skhocc._runs.partitions import Partitions
 from skhocc._runs.pieces import Rows
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import is_lazy, read_table
-
-PILOT_PLACES = 8
-PILOT_CELLS = 1 << 22
-FEWEST_PILOT_ROWS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -26,6 +20,11 @@ class Source:
     y: Any = None
     time: Any = None
     trajectory: Any = None
+
+    @classmethod
+    def of(cls, X: Any, y: Any = None, time: Any = None, trajectory: Any = None) -> "Source":
+        """An inner fit may be given its owner's source as X, and then shares the pilot."""
+        return X if isinstance(X, cls) else cls(X, y, time, trajectory)
 
     @property
     def is_lazy(self) -> bool:
@@ -41,7 +40,7 @@ class Source:
                 "With Dask, use the nested form and pass X alone. Time is a frame's index, or dt; separate "
                 "trajectories by a restart of time or a row of NaN."
             )
-        return _stretches(self._partitions, self.X.shape[-1] if self.X.ndim > 1 else 1), None, None, None
+        return self._partitions.stretches, None, None, None
 
     def summed(self, pilot: Runs, margin: int, summing: Callable[[Runs, int], Any]) -> Any:
         """Join by their `then` the results of `summing(runs, rows elsewhere)` on each Dask partition.
@@ -52,17 +51,16 @@ class Source:
 
         job = delayed(_Job(summing, pilot.pace, pilot.dt, pilot.unit), traverse=False)
         sums, tail = [], None
-        for partition in self._partitions:
-            sums.append(delayed(_Job.run)(job, tail, partition, len(self._partitions)))
+        for partition in self._partitions.delayed:
+            sums.append(delayed(_Job.run)(job, tail, partition, len(self._partitions.delayed)))
             tail = delayed(_last_rows)(tail, delayed(_ending)(partition, margin), margin)
         while len(sums) > 1:
             sums = [delayed(_joined)(*sums[start : start + 4]) for start in range(0, len(sums), 4)]
         return sums[0].compute()
 
     @cached_property
-    def _partitions(self) -> list[Any]:
-        X = self.X.rechunk({1: -1}) if hasattr(self.X, "rechunk") and self.X.ndim == 2 else self.X
-        return list(X.to_delayed().flat) if hasattr(X, "rechunk") else X.to_delayed()
+    def _partitions(self) -> Partitions:
+        return Partitions(self.X)
 
 
 @dataclass(frozen=True)
@@ -93,24 +91,3 @@ def _last_rows(earlier: Rows | None, later: Rows | None, count: int) -> Rows | N
 def _joined(*sums: Any) -> Any:
     present = [each for each in sums if each is not None]
     return reduce(lambda first, second: first.then(second), present) if present else None
-
-
-def _stretches(partitions: list[Any], n_columns: int) -> list[Any]:
-    """The start of a few groups of neighbouring partitions; the groups grow until they hold enough rows."""
-    from dask import compute, delayed
-
-    places = np.array_split(np.arange(len(partitions)), min(PILOT_PLACES, len(partitions)))
-    most, size = int(np.clip(PILOT_CELLS // n_columns, FEWEST_PILOT_ROWS, 1 << 19)) // len(places), 1
-    while True:
-        (stretches,) = compute(
-            [delayed(_head)([partitions[each] for each in place[:size]], most) for place in places]
-        )
-        if size >= len(places[0]) or sum(map(len, stretches)) >= FEWEST_PILOT_ROWS:
-            return [stretch for stretch in stretches if len(stretch)]
-        size *= 8
-
-
-def _head(parts: list[Any], n_rows: int) -> Any:
-    if isinstance(parts[0], np.ndarray):
-        return np.concatenate([part[:n_rows] for part in parts])[:n_rows]
-    return pd.concat([part.iloc[:n_rows] for part in parts]).iloc[:n_rows]

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,10 @@ from sklearn.utils.validation import check_array, validate_data
 
 SCAN_CELLS = 1 << 20
 MOST_OUTPUT_BYTES = 16e9  # of any result with a row for each row
+
+
+class Numbered(str):
+    """The name of a column whose label is an integer."""
 
 
 @dataclass(frozen=True)
@@ -31,11 +35,9 @@ class Table:
 
     @cached_property
     def names(self) -> list[str]:
-        if self.labels is None or all(isinstance(label, Integral) for label in self.labels):
-            return [
-                f"x{label}" for label in (range(self.values.shape[1]) if self.labels is None else self.labels)
-            ]
-        return [str(label) for label in self.labels]
+        if self.labels is None or self.labels.equals(pd.RangeIndex(len(self.labels))):
+            return [f"x{position}" for position in range(self.values.shape[1])]
+        return [Numbered(f"x{each}") if isinstance(each, Integral) else str(each) for each in self.labels]
 
     @property
     def has_nan(self) -> bool:
@@ -57,7 +59,7 @@ class Table:
     def like(self, values: np.ndarray, columns: Sequence[Hashable] | pd.Index) -> Any:
         """Row-wise results as a frame, an array or a list, whichever was read."""
         parts = [
-            part if index is None else pd.DataFrame(part, index, columns, copy=False)
+            part if index is None and self.labels is None else pd.DataFrame(part, index, columns, copy=False)
             for part, index in zip(np.split(values, np.cumsum(self.lengths)[:-1]), self.indexes, strict=True)
         ]
         return parts if self.is_list else parts[0]
@@ -84,12 +86,11 @@ def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) 
     X = X.compute() if is_lazy(X) else X
     X = _as_trajectories(X, fitted)
     is_list = isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_trajectory, X))
-    parts = [part.to_frame() if isinstance(part, pd.Series) else part for part in (X if is_list else [X])]
+    parts, indexes = map(list, zip(*map(_with_index, X if is_list else [X]), strict=True))
     labels = pd.Index(parts[0].columns) if hasattr(parts[0], "columns") else None
     parts = [parts[0], *(_matching(part, parts[0]) for part in parts[1:])]
     arrays = [_numbers(part, name) for part in parts]
     values = np.concatenate(arrays) if len(arrays) > 1 else arrays[0]
-    indexes = [part.index if isinstance(part, pd.DataFrame) else None for part in parts]
     table = Table(values, labels, indexes, [len(array) for array in arrays], is_list)
     if np.isinf(table.extremes).any():
         _refuse_infinities(table, name)
@@ -98,26 +99,44 @@ def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) 
     return table
 
 
+def as_pandas(X: Any) -> Any:
+    """What polars, Arrow, xarray and the like make of their own containers; anything else as it is."""
+    return X.to_pandas() if hasattr(type(X), "to_pandas") else X
+
+
 def is_lazy(X: Any) -> bool:
     """Whether `X` is a Dask collection."""
     return hasattr(type(X), "__dask_graph__") and hasattr(X, "npartitions")
 
 
 def column_positions(selection: Any, names: Sequence[str], parameter: str) -> list[int]:
-    """The positions of columns that the user chose by name or by position."""
-    positions = []
-    for item in [selection] if isinstance(selection, str | Integral) else selection:
+    """The positions of columns that the user chose by name, by label or by position."""
+    names, positions = list(names), []
+    is_one = isinstance(selection, str | Real) or (isinstance(selection, tuple) and str(selection) in names)
+    for item in [selection] if is_one else selection:
+        found = {names.index(name)} if (name := name_of(item, names)) is not None else set()
         if (
             isinstance(item, Integral)
             and not isinstance(item, bool)
             and -len(names) <= int(item) < len(names)
         ):
-            positions.append(int(item) % len(names))
-        elif isinstance(item, str) and item in names:
-            positions.append(list(names).index(item))
-        else:
+            found.add(int(item) % len(names))
+        if not found:
             raise ValueError(f"{parameter} names {item!r}, which is not among the columns: {listing(names)}.")
+        if len(found) > 1:
+            raise ValueError(
+                f"In {parameter}, {item!r} is the label of one column and the position of another. Give the "
+                f"name: {name!r} for that label, or {names[item]!r} for that position."
+            )
+        positions.append(found.pop())
     return list(dict.fromkeys(positions))
+
+
+def name_of(label: Any, names: Sequence[str]) -> str | None:
+    """The one of `names` that is, or was made from, this label."""
+    if isinstance(label, Integral):
+        return next((name for name in names if isinstance(name, Numbered) and name == f"x{label}"), None)
+    return str(label) if str(label) in names else None
 
 
 def listing(names: Sequence[str], most: int = 8) -> str:
@@ -159,7 +178,24 @@ def _as_trajectories(X: Any, fitted: BaseEstimator | None) -> Any:
 
 
 def _is_trajectory(item: Any) -> bool:
-    return isinstance(item, pd.Series) or getattr(item, "ndim", None) == 2
+    return isinstance(item, pd.Series) or getattr(item, "ndim", None) == 2 or hasattr(type(item), "to_pandas")
+
+
+def _with_index(given: Any) -> tuple[Any, pd.Index | None]:
+    """An array or a frame, and its index. Another library's table has none, so a column may hold its time."""
+    part = as_pandas(given)
+    is_foreign = part is not given
+    part = part.to_frame() if isinstance(part, pd.Series) else part
+    if not isinstance(part, pd.DataFrame):
+        return part, None
+    if not is_foreign or not part.index.equals(pd.RangeIndex(len(part))):
+        return part, part.index
+    times = [label for label, column in part.items() if str(label).lower() == "time" or _holds_times(column)]
+    return (part.drop(columns=times), pd.Index(part[times[0]])) if len(times) == 1 else (part, None)
+
+
+def _holds_times(column: pd.Series) -> bool:
+    return pd.api.types.infer_dtype(column).startswith(("date", "time", "period"))
 
 
 def _matching(part: Any, first: Any) -> Any:
@@ -201,7 +237,7 @@ def _check_frame(frame: pd.DataFrame, is_numeric: bool) -> None:
 
 def _check_column(label: Hashable, column: pd.Series) -> None:
     kind = pd.api.types.infer_dtype(column)
-    if kind.startswith(("date", "time", "period")):
+    if _holds_times(column):
         raise ValueError(f"Column {label!r} holds times. Make it the index: df.set_index({label!r}).")
     if kind in ("string", "categorical", "bytes") or kind.startswith("mixed"):
         text = column[[isinstance(cell, str | bytes) for cell in column]]

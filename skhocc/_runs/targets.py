@@ -8,16 +8,16 @@ import numpy as np
 import pandas as pd
 
 from skhocc._runs.runs import Runs
-from skhocc._runs.table import Table, listing, read_table
+from skhocc._runs.table import Table, as_pandas, listing, read_table
 
 
 def read_targets(y: Any) -> Table | None:
     if y is None or isinstance(y, Table):
         return y
-    is_list = isinstance(y, list | tuple) and len(y) > 0 and getattr(y[0], "ndim", 0) > 0
-    if not is_list and not isinstance(y, pd.Series | pd.DataFrame):
+    is_list = isinstance(y, list | tuple) and len(y) > 0 and len(getattr(y[0], "shape", ())) > 0
+    if not is_list and not isinstance(as_pandas(y), pd.Series | pd.DataFrame):
         y = np.asarray(y)
-    is_flat = not is_list and y.ndim == 1
+    is_flat = not is_list and as_pandas(y).ndim == 1
     return replace(
         read_table(y[:, None] if is_flat and isinstance(y, np.ndarray) else y, "y"), is_flat=is_flat
     )

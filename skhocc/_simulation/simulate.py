@@ -9,7 +9,8 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from skhocc._runs import read_table
-from skhocc._runs.table import listing
+from skhocc._runs.clock import in_unit
+from skhocc._runs.table import as_pandas, listing, name_of
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
 from skhocc._simulation.runnable import Runnable, check_pair, diverged, read_runnable
 from skhocc._simulation.times import time_index
@@ -21,7 +22,7 @@ def simulate(
     *,
     x0: Any,
     n_steps: int,
-    dt: float | None = None,
+    dt: Any = None,
     substeps: int | str = "auto",
     inputs: Any = None,
     n_paths: int | None = None,
@@ -42,7 +43,7 @@ def simulate(
         The start, or one for each path. A row of the fitted frame will do, and its label starts the clock.
     n_steps : int
         The number of steps after the start.
-    dt : float, optional
+    dt : float or timedelta, optional
         The time between rows, in the model's unit. By default, that of the data; for a map, a multiple.
     substeps : int or "auto", default="auto"
         Integration steps to a row. "auto" takes enough to follow the drift's fastest motion.
@@ -75,6 +76,7 @@ def simulate(
     noise_model = None if noise is None else read_runnable(noise, "noise")
     check_pair(model, noise_model)
     n_steps = int(check_scalar(n_steps, "n_steps", Integral, min_val=0))
+    dt = in_unit(dt, model.unit, "dt")
     if dt is not None and not 0 < check_scalar(dt, "dt", Real) < np.inf:
         raise ValueError(f"dt must be a positive number; got {dt!r}.")
     dt = float(dt or model.dt)
@@ -108,6 +110,7 @@ def simulate(
 
 def _starts(x0: Any, model: Runnable) -> tuple[np.ndarray, Any]:
     """The nodes at each start, and the label of a single start."""
+    x0 = as_pandas(x0)
     if isinstance(x0, Mapping):
         x0 = pd.Series(x0)
     label = x0.name if isinstance(x0, pd.Series) else None
@@ -127,6 +130,7 @@ def _inputs(inputs: Any, model: Runnable, n_steps: int) -> np.ndarray:
         return np.empty((n_steps + 1, 0))
     if not names:
         raise ValueError("inputs was given, but the model has none: every column is a node.")
+    inputs = as_pandas(inputs)
     if isinstance(inputs, Mapping):
         arrays = np.broadcast_arrays(*map(np.atleast_1d, inputs.values()))
         inputs = pd.DataFrame(dict(zip(inputs, arrays, strict=True)))
@@ -146,6 +150,8 @@ def _inputs(inputs: Any, model: Runnable, n_steps: int) -> np.ndarray:
 def _columns(given: Any, parameter: str, model: Runnable, wanted: list[int]) -> np.ndarray:
     """The `wanted` columns, by name where both sides have names, from just those or from whole rows."""
     names = [model.columns[column] for column in wanted]
+    if isinstance(given, pd.DataFrame):
+        given = given.set_axis([name_of(label, model.columns) or label for label in given.columns], axis=1)
     if isinstance(given, pd.DataFrame) and set(names) <= set(given.columns):
         given = given[names]
     elif (

@@ -101,7 +101,14 @@ class Terms:
 
     @cached_property
     def names(self) -> np.ndarray:
-        return np.array([self._name(term.factors) for term in self.terms], dtype=object)
+        """A column whose own name is that of another term, or of the intercept, is put in brackets."""
+        names = np.array([self._name(term.factors) for term in self.terms], dtype=object)
+        is_bare = np.array([_is_bare(term.factors) for term in self.terms], bool)
+        others = {"1", *names[~is_bare]}
+        for position in np.flatnonzero(is_bare & (not self.are_columns)):
+            while names[position] in others:
+                names[position] = f"({names[position]})"
+        return names
 
     @cached_property
     def owners(self) -> np.ndarray:
@@ -129,9 +136,7 @@ class Terms:
 
     @property
     def is_linear(self) -> bool:
-        return not self.are_columns and all(
-            term.factors == (Factor("power", term.factors[0].column),) for term in self.terms
-        )
+        return not self.are_columns and all(_is_bare(term.factors) for term in self.terms)
 
     def check_owners(self, nodes: Sequence[int] | None) -> None:
         if nodes is None and np.any(self.owners != SHARED):
@@ -155,8 +160,8 @@ class Terms:
         return Terms(self.columns, tuple(kept))
 
     def _name(self, factors: tuple[Factor, ...]) -> str:
-        if len(factors) == 1 and factors[0] == Factor("power", factors[0].column):
-            return self.columns[factors[0].column]
+        if _is_bare(factors):
+            return str(self.columns[factors[0].column])
         return " ".join(map(self._factor_name, factors))
 
     def _factor_name(self, factor: Factor) -> str:
@@ -191,6 +196,10 @@ def check_term_count(shared: int, owned: int = 0) -> None:
             f"The basis is too large: {owned:,} per-node terms, where the limit is {MOST_OWNED_TERMS:,}. "
             "Lower the order or restrict columns=."
         )
+
+
+def _is_bare(factors: tuple[Factor, ...]) -> bool:
+    return len(factors) == 1 and factors[0] == Factor("power", factors[0].column)
 
 
 def _operand(name: str) -> str:

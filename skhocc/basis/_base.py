@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skhocc._runs import Table, column_positions, read_table
 from skhocc._runs.table import MOST_OUTPUT_BYTES, row_slices
 from skhocc._terms import Program, Terms
+from skhocc._wrappers import unwrapped
 from skhocc.basis._foreign import foreign_terms
 
 
@@ -135,7 +136,8 @@ class BasisProduct(_Pair):
 
 def terms_of(basis: Any, table: Table) -> Terms:
     """The terms of a basis or of any transformer on these columns. `basis` itself is left unfitted."""
-    return basis.list_terms(table) if isinstance(basis, Basis) else foreign_terms(basis, table)
+    own = unwrapped(basis)  # it learns nothing from rows, so freezing it changes nothing
+    return own.list_terms(table) if isinstance(own, Basis) else foreign_terms(basis, table)
 
 
 def chosen_columns(columns: Any, table: Table) -> Sequence[int]:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.utils import Bunch, check_random_state, check_scalar
+from sklearn.utils import Bunch, check_scalar
+
+from skhocc._parameters import random_state_of
 
 
 def make_switching_network(
@@ -38,7 +40,7 @@ def make_switching_network(
         1 if parents act on the next time point; 0 if within the same one.
     n_replicates : int, default=1
         The number of independent series from the same networks.
-    random_state : int or RandomState, optional
+    random_state : int, RandomState or Generator, optional
         Seeds the networks and the noise.
 
     Returns
@@ -66,7 +68,7 @@ def make_switching_network(
         or not all(isinstance(n, Integral) and n > 0 for n in lengths)
     ):
         raise ValueError(f"lengths must list each regime's number of time points; got {lengths!r}.")
-    rng = check_random_state(random_state)
+    rng = random_state_of(random_state)
     downstream, n_sources = rng.permutation(n_nodes), max(2, n_nodes // 5)
     weights, spread = np.zeros((len(lengths), n_nodes, n_nodes)), np.ones(n_nodes)
     for rank in range(n_sources, n_nodes):

@@ -8,7 +8,8 @@ import numpy as np
 from sklearn.model_selection import BaseCrossValidator
 from sklearn.utils import check_scalar
 
-from skhocc._runs import read_runs, read_table
+from skhocc._runs import Runs, read_runs, read_table
+from skhocc._runs.table import is_lazy
 
 
 class RunSplit(BaseCrossValidator):
@@ -17,6 +18,9 @@ class RunSplit(BaseCrossValidator):
     A run is a stretch without a break: a trajectory, or the rows between two gaps. Folds are consecutive
     and of about equal size. A run is cut only where no end of a run lies within half a fold of the even
     split, as in a single long recording. A list of trajectories is split between its members.
+
+    An array has no index to show where rows were taken out. So if a fold lies inside one of its
+    trajectories, the training rows are those on the longer side of the fold.
 
     Parameters
     ----------
@@ -54,6 +58,11 @@ class RunSplit(BaseCrossValidator):
         groups : array-like of shape (n_rows,), optional
             Each row's trajectory, where the index does not tell.
         """
+        if is_lazy(X):
+            raise ValueError(
+                "Cross-validation picks rows, which a Dask collection cannot give cheaply. Search on a part "
+                "that fits in memory, such as X.partitions[:4].compute(), or use TruncationSearch."
+            )
         table = read_table(X)
         most = len(table.lengths) if table.is_list else len(table.values)
         check_scalar(self.n_splits, "n_splits", Integral, min_val=2, max_val=most)
@@ -76,7 +85,17 @@ class RunSplit(BaseCrossValidator):
             nearest = runs.starts[np.argmin(np.abs(runs.starts - even))]
             cuts.append((nearest, 0) if abs(nearest - even) < size / 2 else (round(even), gap))
         for (start, before), (stop, after) in zip(cuts, [*cuts[1:], (len(rows), 0)], strict=True):
-            train = np.concatenate([rows[: max(0, start - before)], rows[stop + after :]])
+            sides = np.arange(max(0, start - before)), np.arange(stop + after, len(rows))
+            is_seam = (
+                runs.is_counted and all(map(len, sides)) and _would_join(runs, sides[0][-1], sides[1][0])
+            )
+            train = rows[max(sides, key=len) if is_seam else np.concatenate(sides)]
             if len(train) == 0:
                 raise ValueError(f"gap={gap} leaves no training rows among {len(rows)}.")
             yield np.sort(train), np.sort(rows[start:stop])
+
+
+def _would_join(runs: Runs, last: int, first: int) -> bool:
+    """Whether a fit would take these two rows, side by side, for one step."""
+    is_one_trajectory = len({*np.searchsorted(runs.seams, [last, first], side="right")}) == 1
+    return is_one_trajectory and not np.isnan(runs.values[[last, first]]).any()

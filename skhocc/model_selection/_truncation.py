@@ -3,16 +3,28 @@
 from numbers import Real
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_scalar, get_tags
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted
 
+from skhocc._estimators.base import DriftEstimator
+from skhocc._estimators.noise.estimator import NoiseStructureEstimator
 from skhocc._runs import read_table
-from skhocc._runs.table import listing
+from skhocc._runs.source import Source
+from skhocc._runs.table import is_lazy, listing
 from skhocc._warnings import quiet, warn
-from skhocc.model_selection._comparison import Truncation, compare, last_step, paired_coefficients
+from skhocc.model_selection._comparison import (
+    Truncation,
+    compare,
+    count_terms,
+    last_step,
+    paired_coefficients,
+)
 
 CHOICES = "dynamics", "rule", "lag", "held", "measurement_noise", "smoothing"
 LOOK_AHEAD = 2  # an odd field gains nothing from the next, even order
@@ -24,7 +36,8 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
     An order has converged for a node if the node's fitted function differs from those of the next two
     orders by no more than the sampling error of the difference, with no new term significant, or by
     less than ``tol``. Orders are compared under the automatic choices, such as the lag, that the highest of
-    them makes. The search stops at the first order that has converged for every node.
+    them makes. The search stops at the first order that has converged for every node, or where the terms
+    would outnumber the rows. A Dask collection is searched on its pilot rows, and then fitted whole.
 
     Parameters
     ----------
@@ -88,41 +101,62 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
         orders = sorted(set(self.orders))
         if not orders:
             raise ValueError("orders is empty.")
+        params = process_routing(self, "fit", **fit_params).estimator.fit if _is_routed() else fit_params
+        if is_lazy(X) and isinstance(self.estimator, DriftEstimator | NoiseStructureEstimator):
+            whole = Source(X, y, **params)
+            X = whole.pilot[0]
+        else:
+            whole = X = X.compute() if is_lazy(X) else X
         table, all_orders = read_table(X), [*orders, *range(orders[-1] + 1, orders[-1] + 1 + LOOK_AHEAD)]
         fits: dict[tuple, Truncation] = {}
 
-        def fitted(order: int, **settings: Any) -> Any:
-            estimator = clone(self.estimator).set_params(**{self._parameter(): order})
-            last = last_step(estimator)
+        def fitted(order: int, rows: Any = X, **settings: Any) -> Any:
+            last = last_step(estimator := self._at(order))
             last.set_params(
                 **{name: value for name, value in settings.items() if name in last.get_params(deep=False)}
             )
-            return estimator.fit(X, y, **fit_params)
+            return estimator.fit(rows, y, **params)
 
         def truncation(order: int, shared: dict[str, Any]) -> Truncation:
             if (key := (order, repr(shared))) not in fits:
                 fits[key] = Truncation.of(fitted(order, sparse=False, **shared), X)
             return fits[key]
 
+        n_rows = np.count_nonzero(~np.isnan(table.values).any(axis=1)) - len(table.lengths)
+        tried: list[int] = []
         with quiet():  # low orders are meant to fail
-            for top in range(LOOK_AHEAD, len(all_orders)):
-                shared = _choices(last_step(fitted(all_orders[top], sparse=False)))
-                results, coefficients = self._compare(
-                    {order: truncation(order, shared) for order in all_orders[: top + 1]}
-                )
-                verdicts = (
-                    results.groupby(["order", "node"], sort=False)["converged"].all().unstack(sort=False)
-                )
-                if verdicts.all(axis=1).any():
-                    break
+            for order in all_orders:
+                n_terms = count_terms(self._at(order), X, y)
+                if (is_short := n_rows <= n_terms) and len(tried) < 2:
+                    raise ValueError(
+                        f"Order {order} has {n_terms:,} terms for {n_rows} usable rows (n_samples="
+                        f"{len(table.values)}), so no two orders can be compared. Use fewer columns, or "
+                        "NetworkBasis."
+                    )
+                tried += [] if is_short else [order]
+                if len(tried) > LOOK_AHEAD or is_short:
+                    shared = _choices(last_step(fitted(tried[-1], sparse=False)))
+                    compared = tried[: len(tried) - LOOK_AHEAD + is_short][: len(orders)]
+                    results, coefficients = self._compare(
+                        {each: truncation(each, shared) for each in tried}, compared
+                    )
+                    verdicts = (
+                        results.groupby(["order", "node"], sort=False)["converged"].all().unstack(sort=False)
+                    )
+                    if is_short or verdicts.all(axis=1).any():
+                        break
         best_order = next((order for order in verdicts.index if verdicts.loc[order].all()), None)
+        shortage = f"{n_rows} usable rows are too few for the terms of order {order}"
         if best_order is None:
+            advice = shortage if is_short else "Try higher orders or another kind of basis"
             warn(
-                f"No order up to {orders[-1]} has converged for "
-                f"{listing(verdicts.columns[~verdicts.iloc[-1]])}, so best_order_ is None. Try higher "
-                "orders or another kind of basis; results_ has the changes."
+                f"No order up to {compared[-1]} has converged for "
+                f"{listing(verdicts.columns[~verdicts.iloc[-1]])}, so best_order_ is None. {advice}; "
+                "results_ has the changes."
             )
-        best_estimator = None if best_order is None else fitted(best_order)
+        elif is_short and best_order == tried[-2]:
+            warn(f"{shortage}, so order {best_order} was checked against order {tried[-1]} alone.")
+        best_estimator = None if best_order is None else fitted(best_order, whole)
         table.register(self)
         self.best_order_, self.best_estimator_, self.converged_ = (
             best_order,
@@ -139,7 +173,16 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any = None, **options: Any) -> float:
         """Score with ``best_estimator_``."""
-        return self._best().score(X, y, **options)
+        params = process_routing(self, "score", **options).estimator.score if _is_routed() else options
+        return self._best().score(X, y, **params)
+
+    def get_metadata_routing(self) -> MetadataRouter:
+        """The metadata of ``fit`` and ``score`` goes to the same methods of ``estimator``."""
+        mapping = MethodMapping().add(caller="fit", callee="fit").add(caller="score", callee="score")
+        return MetadataRouter(owner=self).add(estimator=self.estimator, method_mapping=mapping)
+
+    def _at(self, order: int) -> Any:
+        return clone(self.estimator).set_params(**{self._parameter(): order})
 
     def _best(self) -> Any:
         check_is_fitted(self)
@@ -160,13 +203,11 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
             f"{listing(candidates or list(names))}."
         )
 
-    def _compare(self, fits: dict[int, Truncation]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    def _compare(self, fits: dict[int, Truncation], compared: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
         orders = list(fits)
         alpha = self.alpha / LOOK_AHEAD / len(fits[orders[0]].functions)
         pairs = [
-            (low, high)
-            for at, low in enumerate(orders[:-LOOK_AHEAD])
-            for high in orders[at + 1 : at + 1 + LOOK_AHEAD]
+            (low, high) for at, low in enumerate(compared) for high in orders[at + 1 : at + 1 + LOOK_AHEAD]
         ]
         names = ["order", "higher_order"]
         results = pd.concat(
@@ -184,6 +225,10 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
         tags.input_tags.allow_nan, tags.target_tags = inner.input_tags.allow_nan, inner.target_tags
         tags.estimator_type, tags.regressor_tags = inner.estimator_type, inner.regressor_tags
         return tags
+
+
+def _is_routed() -> bool:
+    return get_config()["enable_metadata_routing"]
 
 
 def _choices(estimator: Any) -> dict[str, Any]:

@@ -71,7 +71,7 @@ def noise(
 def _draw(model: Any, X: Any, equation: int, along: Any, bins: int, ax: Axes | None) -> Axes:
     recording, function = model.model_.recording, model.model_.function
     own, runs = recording.node_columns("This plot")[equation], read_like(model, X)
-    column = position(own if along is None else along, recording.columns, "along")
+    column = own if along is None else position(along, recording.columns, "along")
     is_phase = isinstance(getattr(model, "drift_", model), PhaseNetworkEstimator)
     state = runs.values[:, column] % (2 * np.pi) if is_phase else runs.values[:, column]
 

@@ -5,8 +5,8 @@ from typing import Any
 import pandas as pd
 
 from skhocc._runs import read_runs
-from skhocc._runs.checks import PROBE_ROWS
 from skhocc._runs.outliers import check_codes, find_spike
+from skhocc._runs.runs import PROBE_ROWS
 from skhocc._warnings import warn
 
 

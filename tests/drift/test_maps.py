@@ -61,7 +61,7 @@ def test_a_coarse_nonlinear_flow_is_a_flow(order, X):
 
 
 def test_white_noise_is_a_map_that_forgets_at_once():
-    model = LINEAR.fit(np.random.default_rng(0).normal(size=(3000, 2)))
+    model = LINEAR.fit(pd.DataFrame(np.random.default_rng(0).normal(size=(3000, 2))))
     assert model.dynamics_ == "map"
     assert_allclose(model.fixed_points().eigenvalues[0], 0, atol=0.06)
     assert not model.adjacency_.any()

@@ -59,3 +59,28 @@ def test_the_quick_start_reads_a_file(tmp_path, capsys):
     assert re.search(r"du/dt = -0\.\d+ u \+ [01]\.\d+ v  \[per unit of time\]", capsys.readouterr().out)
     with pytest.raises(SystemExit, match="error: "):
         main([str(tmp_path / "linear.csv")])
+
+
+@pytest.mark.parametrize(
+    ("saving", "title", "cause", "cure"),
+    [
+        ({"sep": ";"}, "", "--sep ';'", ["--sep", ";"]),
+        ({"sep": "\t"}, "", r"--sep '\\t'", ["--sep", r"\t"]),
+        ({}, "Station 4\n\n", "--skiprows", ["--skiprows", "2"]),
+        ({}, "Station 4,,\n", "--skiprows", ["--skiprows", "1"]),
+        ({}, "Station 4\nHeight 20 m\n", "--skiprows", ["--skiprows", "2"]),
+        ({"na_rep": "gone"}, "", "--na-values", ["--na-values", "gone"]),
+        ({"float_format": "{:,.1f}".format}, "", "--thousands", ["--thousands", ","]),
+    ],
+)
+def test_the_quick_start_names_the_option_that_a_file_needs(tmp_path, capsys, saving, title, cause, cure):
+    X = (1000 * linear(500)).round(1).set_axis(pd.date_range("2001", periods=500, name="date"))
+    X.iloc[7, 0], path = np.nan, tmp_path / "saved.csv"
+    path.write_text(X.to_csv())
+    main([str(path), "--time", "date"])
+    expected = capsys.readouterr().out
+    path.write_text(title + X.to_csv(**saving))
+    with pytest.raises(SystemExit, match=cause):
+        main([str(path), "--time", "date"])
+    main([str(path), "--time", "date", *cure])
+    assert capsys.readouterr().out == expected

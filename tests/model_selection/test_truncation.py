@@ -7,7 +7,7 @@ from skhocc import HOCCRegressor, IdentificationWarning
 from skhocc.basis import NetworkBasis, PolynomialBasis
 from skhocc.model_selection import TruncationSearch
 from skhocc.preprocessing import velocities
-from tests.systems import double_well, lorenz, network
+from tests.systems import autoregression, double_well, lorenz, network
 
 WELL = double_well(100_000, random_state=0)
 
@@ -49,3 +49,18 @@ def test_no_order_converging_is_a_clear_outcome():
     assert (search.best_order_, search.converged_, search.node_orders_.isna().all()) == (None, False, True)
     with pytest.raises(ValueError, match="No order converged"):
         search.predict(WELL.X)
+
+
+@pytest.mark.parametrize("form", ["nested", "Pipeline"])
+def test_the_search_stops_before_the_terms_outnumber_the_rows(form):
+    X = autoregression(0.5, 0.3, 10, 200)
+    estimator, y = HOCCRegressor(PolynomialBasis()), None
+    if form == "Pipeline":
+        estimator, y = make_pipeline(PolynomialBasis(), HOCCRegressor()), velocities(X)
+    with pytest.warns(
+        IdentificationWarning, match="too few for the terms of order 3, so order 1 was checked"
+    ):
+        search = TruncationSearch(estimator).fit(X, y)
+    assert (search.best_order_, search.results_.higher_order.max()) == (1, 2)
+    with pytest.raises(ValueError, match="Order 2 has 66 terms for 39 usable rows"):
+        search.fit(X[:40], None if y is None else y[:40])

@@ -1,3 +1,6 @@
+from itertools import pairwise
+
+import dask
 import dask.array as da
 import dask.dataframe as dd
 import numpy as np
@@ -5,10 +8,13 @@ import pytest
 from dask.distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV
 
 from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
+from skhocc._runs import partitions
 from skhocc.basis import AbsoluteBasis, PolynomialBasis
 from skhocc.datasets import make_oscillators
+from skhocc.model_selection import RunSplit, TruncationSearch
 from tests.systems import drift_error, lorenz, relative
 
 X = lorenz(4000, dt=0.005, random_state=0).X.drop(index=10.0)
@@ -75,3 +81,47 @@ def test_wrapped_phases_and_their_noise_are_summed_over_partitions():
 def test_other_arguments_are_refused():
     with pytest.raises(ValueError, match="pass X alone"):
         clone(FIXED).fit(da.from_array(X.to_numpy()), time=X.index)
+
+
+def counted(frame, n_partitions):
+    """The frame as a Dask collection, and a list with an entry for each time that a partition is computed."""
+    calls = []
+
+    def part(rows):
+        calls.append(rows[0])
+        return frame.iloc[rows[0] : rows[1]]
+
+    bounds = np.linspace(0, len(frame), n_partitions + 1).astype(int).tolist()
+    return dd.from_map(part, list(pairwise(bounds)), meta=frame[:0]), calls
+
+
+@pytest.mark.parametrize("n_partitions", [1, 3, 40])
+def test_a_column_that_starts_late_is_fitted_where_it_is_present(n_partitions, monkeypatch):
+    monkeypatch.setattr(partitions, "MOST_ROWS", 800)
+    late = X.assign(z=X.z.where(X.index > 19))
+    lazy = clone(FIXED).set_params(basis__order=2).fit(dd.from_pandas(late, npartitions=n_partitions))
+    assert relative(lazy.coef_, clone(lazy).fit(late).coef_) < 1e-7
+    with pytest.raises(ValueError, match="'z' is empty"):
+        lazy.fit(dd.from_pandas(X.assign(z=np.nan), npartitions=n_partitions))
+
+
+@pytest.mark.parametrize("is_held", [True, False])
+@pytest.mark.parametrize(
+    ("estimator", "passes"),
+    [(FIXED, 1), (NoiseStructureEstimator(), 2), (TruncationSearch(HOCCRegressor(PolynomialBasis())), 1)],
+    ids=["drift", "noise", "truncation"],
+)
+def test_partitions_are_computed_once_for_the_pilot_and_once_for_each_sum(
+    estimator, passes, is_held, monkeypatch
+):
+    monkeypatch.setattr(partitions, "PILOT_CELLS", partitions.PILOT_CELLS if is_held else 0)
+    lazy, calls = counted(X, 6)
+    with dask.config.set(scheduler="synchronous"):
+        fitted = clone(estimator).fit(lazy)
+    assert len(calls) == 6 * (1 if is_held else 1 + passes)
+    assert relative(fitted.predict(X), clone(estimator).fit(X).predict(X)) < 0.02
+
+
+def test_cross_validation_says_why_it_cannot_split():
+    with pytest.raises(ValueError, match="Search on a part"):
+        GridSearchCV(FIXED, {"lag": [0, 1]}, cv=RunSplit()).fit(dd.from_pandas(X, npartitions=3))

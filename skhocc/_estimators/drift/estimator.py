@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from skhocc._estimators.base import DriftEstimator, read_like
+from skhocc._estimators.base import DriftEstimator, read_like, read_scored
 from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress
 from skhocc._estimators.drift.problem import checked_piece, plan_problem, read_problem
 from skhocc._inference.fit import fit_recording
@@ -15,7 +15,7 @@ from skhocc._model import DriftModel
 from skhocc._model.fixed_points import find_fixed_points
 from skhocc._model.random_walk import allowing_for_walks
 from skhocc._model.score import drift_score
-from skhocc._parameters import one_of, refuse_weights
+from skhocc._parameters import one_of
 from skhocc._progress import stage
 from skhocc._report import stderr_by_place
 from skhocc._runs import Table, read_table
@@ -146,7 +146,7 @@ class HOCCRegressor(DriftEstimator):
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
         """
-        source = Source(X, y, time, trajectory)
+        source = Source.of(X, y, time, trajectory)
         X, y, time, trajectory = source.pilot
         table, targets = read_table(X), read_targets(y)
         model, pace = self._solve(source, table, targets, time, trajectory)
@@ -200,7 +200,7 @@ class HOCCRegressor(DriftEstimator):
             fit = fit_recording(
                 source, runs, plan.equation, plan.support, is_tapered=plan.is_tapered, prepare=check
             )
-        fit, recording = allowing_for_walks(fit, recording.read_from(source))
+        fit, recording = allowing_for_walks(fit, recording.read_from(source, runs))
         return DriftModel.of(recording, plan, fit, self.sparse), runs.pace
 
     def _adopt(self, model: DriftModel, table: Table | None) -> None:
@@ -247,8 +247,7 @@ class HOCCRegressor(DriftEstimator):
         sample_weight : None
             Not supported; a Pipeline passes it.
         """
-        refuse_weights(sample_weight)
-        runs = read_like(self, X, y, time, trajectory)
+        runs = read_scored(self, X, y, sample_weight, time, trajectory)
         return drift_score(self.model_, runs)
 
     def fixed_points(self, alpha: float = 0.05, *, inputs: Mapping[Any, float] | None = None) -> pd.DataFrame:
@@ -269,5 +268,6 @@ class HOCCRegressor(DriftEstimator):
             ``eigenvalues_upper`` bound their real and imaginary parts. ``stable`` is the verdict, ``certain``
             says whether the intervals bear it out, and ``period`` is that of the least damped oscillation.
             For a map the Jacobian is that of the whole step, and stable eigenvalues have a modulus below 1.
+            A node whose name is already taken gets an underscore after it.
         """
         return find_fixed_points(self._fitted, inputs, alpha)

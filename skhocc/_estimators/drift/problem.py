@@ -24,6 +24,7 @@ from skhocc._parameters import (
 from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.alignment import align
 from skhocc._runs.checks import check_margins
+from skhocc._runs.order import UNRELATED, repeats_rows
 from skhocc._runs.outliers import check_codes, find_spike
 from skhocc._runs.table import listing
 from skhocc._runs.targets import owners_of, read_targets
@@ -71,14 +72,19 @@ def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any)
         recording = Recording.of(runs, [runs.names[owner] for owner in owners], owners, settings.dt)
         return runs, recording.noting("spike", find_spike(runs, owners, recording.sample))
 
-    alignment = align(runs, targets, holds_states=is_nested)
     matched = owners_of(targets, runs, owners) if is_nested else None
+    alignment = align(runs, targets, holds_states=is_nested, owners=matched)
     nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
     recording = Recording.of(alignment.runs, nodes, matched, settings.dt)
     if matched:
         check_codes(runs, matched, recording.sample)
         recording = recording.noting("spike", find_spike(runs, matched, recording.sample))
-    return alignment.runs, replace(recording, is_scalar=targets.is_flat, is_forward=alignment.is_forward)
+    return alignment.runs, replace(
+        recording,
+        is_scalar=targets.is_flat,
+        is_forward=alignment.is_forward and "order" not in recording.findings,
+        is_step_known=alignment.shows_step or runs.unit != "sample",
+    )
 
 
 def checked_piece(recording: Recording, runs: Runs) -> Runs:
@@ -86,6 +92,14 @@ def checked_piece(recording: Recording, runs: Runs) -> Runs:
     own = runs.values[runs.spread_rows(len(recording.sample))]
     check_codes(runs, list(recording.owners or ()), np.vstack([recording.sample, own]))
     return runs
+
+
+def refuse_resampled(runs: Runs, recording: Recording, uses_neighbours: bool) -> None:
+    """Unrelated rows with a y can be fitted one by one, if each counts once."""
+    if "order" in recording.findings and (uses_neighbours or repeats_rows(runs)):
+        raise ValueError(
+            f"{UNRELATED} A lag, a rule and the error bars all need each row once, in time order."
+        )
 
 
 def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
@@ -125,8 +139,9 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
 
 def _given(settings: Settings, runs: Runs, recording: Recording) -> Given:
     """The choices that the parameters make, or that follow from them."""
-    lag = lag_in_samples(settings.lag, settings.tau, runs.dt)
+    lag = lag_in_samples(settings.lag, settings.tau, runs, recording.is_step_known)
     dynamics, rule = chosen(settings.dynamics, "dynamics", DYNAMICS), chosen(settings.rule, "rule", RULES)
+    refuse_resampled(runs, recording, bool(lag) or rule not in (None, "euler"))
     if dynamics == "map" and rule not in (None, "euler"):
         raise ValueError(f"A map has nothing between its rows to average over, so it takes no rule={rule!r}.")
     if dynamics == "map":

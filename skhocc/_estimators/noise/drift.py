@@ -27,6 +27,7 @@ from skhocc._moments import whiten
 from skhocc._nest import nest
 from skhocc._runs import Runs, read_runs
 from skhocc._runs.checks import check_margins
+from skhocc._runs.clock import in_unit
 from skhocc._runs.source import Source
 from skhocc._terms import Design
 from skhocc._warnings import quiet
@@ -40,31 +41,30 @@ PROBE_ROWS = 128
 
 def fitted_drift(drift: Any, basis: Any, source: Source, dt: float | None) -> Any:
     """A fitted copy of `drift`, which may be frozen or a search."""
-    X, axes = source.X, {"time": source.time, "trajectory": source.trajectory}
+    axes = {"time": source.time, "trajectory": source.trajectory}
     if drift is None:
         # Its coefficients are of no interest, and the noise has its own diagnostics.
         with quiet():
             pilot = source.pilot[0]
             runs = read_runs(pilot, dt=dt, **axes)
             if (phases := _phase_drift(runs, basis, pilot, dt, axes)) is not None:
-                return phases.fit(X) if source.is_lazy else phases
-            return HOCCRegressor(affordable_powers(runs, _best_order(runs)), dt=dt).fit(X, **axes)
+                return phases.fit(source) if source.is_lazy else phases
+            return HOCCRegressor(affordable_powers(runs, _best_order(runs)), dt=dt).fit(source)
     if not hasattr(drift, "fit") or isinstance(drift, type):
         raise TypeError(f"drift must be an estimator, such as HOCCRegressor(basis); got {drift!r}.")
     copy = nest(drift) if isinstance(drift, Pipeline) else clone(drift)
     if dt is not None:
         unset = [key for key, value in copy.get_params().items() if key.endswith("dt") and value is None]
         copy.set_params(**{key: dt for key in unset if key in ("dt", "estimator__dt")})
+    X = source if isinstance(copy, DriftEstimator) else source.X
     fitted = unwrapped(copy.fit(X, None, **{name: axis for name, axis in axes.items() if axis is not None}))
     if not isinstance(fitted, DriftEstimator) or fitted.model_.recording.owners is None:
         raise ValueError(
             "drift must be a drift estimator in the nested form, such as HOCCRegressor(basis). For a fitted "
             "Pipeline, use FrozenEstimator(nest(pipeline).fit(X)), or give its last step's residuals as y."
         )
-    if dt is not None and not np.isclose(dt, fitted.dt_, rtol=1e-6, atol=0):
-        raise ValueError(
-            f"dt={dt:.6g} contradicts the drift's step, {fitted.dt_:.6g}. Leave dt to the drift."
-        )
+    if dt is not None and not np.isclose(in_unit(dt, fitted.time_unit_, "dt"), fitted.dt_, rtol=1e-6, atol=0):
+        raise ValueError(f"dt={dt} contradicts the drift's step, {fitted.dt_:.6g}. Leave dt to the drift.")
     return fitted
 
 

@@ -8,15 +8,15 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skhocc._estimators.base import read_like
+from skhocc._estimators.base import read_like, read_scored
 from skhocc._estimators.noise.drift import fitted_drift
 from skhocc._estimators.noise.problem import check_options, plan_problem, read_residuals
 from skhocc._inference.fit import fit_recording
 from skhocc._model import Recording
 from skhocc._model.noise import diagnostics
 from skhocc._model.noise.model import NoiseModel
-from skhocc._parameters import refuse_weights
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
+from skhocc._routing import TimedMixin
 from skhocc._runs import Table, read_table
 from skhocc._runs.checks import check_margins
 from skhocc._runs.outliers import find_spike
@@ -24,7 +24,7 @@ from skhocc._runs.source import Source
 from skhocc._warnings import warn
 
 
-class NoiseStructureEstimator(BaseEstimator):
+class NoiseStructureEstimator(TimedMixin, BaseEstimator):
     """Recover the noise intensity ``Q(x)`` of ``dx/dt = f(x) + noise`` from a recording of ``x``.
 
     Increments have covariance ``Q dt``, so ``Q`` is twice the diffusion coefficient; the calculus is Ito's.
@@ -128,7 +128,7 @@ class NoiseStructureEstimator(BaseEstimator):
             Each row's time and trajectory, for arrays.
         """
         check_options(self)
-        estimator, drift, source = None, None, Source(X, y, time, trajectory)
+        estimator, drift, source = None, None, Source.of(X, y, time, trajectory)
         if y is None:
             estimator = fitted_drift(self.drift, self.basis, source, self.dt)
             runs, drift = read_like(estimator, source.pilot[0], None, time, trajectory), estimator.model_
@@ -142,7 +142,7 @@ class NoiseStructureEstimator(BaseEstimator):
         fit = fit_recording(
             source, runs, plan.equation, plan.support, prepare=drift.prepare if drift else None
         )
-        self._adopt(NoiseModel.of(recording.read_from(source), drift, plan, fit), estimator, runs.table)
+        self._adopt(NoiseModel.of(recording.read_from(source, runs), drift, plan, fit), estimator, runs.table)
         return self
 
     def _adopt(self, model: NoiseModel, drift: Any, table: Table) -> None:
@@ -201,8 +201,7 @@ class NoiseStructureEstimator(BaseEstimator):
         sample_weight : None
             Not supported; a Pipeline passes it.
         """
-        refuse_weights(sample_weight)
-        runs = read_like(self, X, y, time, trajectory)
+        runs = read_scored(self, X, y, sample_weight, time, trajectory)
         return self.model_.score(runs)
 
     def equations(self, precision: int | None = None) -> Equations:

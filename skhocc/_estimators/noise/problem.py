@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from skhocc._estimators.drift.problem import refuse_resampled
 from skhocc._model import DriftModel, Recording
 from skhocc._model.noise.elements import Elements
 from skhocc._model.noise.equation import NoiseEquation
@@ -12,10 +13,11 @@ from skhocc._model.noise.model import residuals_of
 from skhocc._model.noise.plan import NoisePlan, plan_as_printed, plan_noise
 from skhocc._moments import Whitening, whiten
 from skhocc._moments.whitening import TOLERANCE, tolerance_of
-from skhocc._parameters import lag_in_samples, one_of, support_mask, variances
+from skhocc._parameters import check_lag, lag_in_samples, one_of, support_mask, variances
 from skhocc._runs import Runs, read_runs, read_table
-from skhocc._runs.alignment import EXACT, PROBE_ROWS, squared_correlation
+from skhocc._runs.alignment import EXACT, squared_correlation
 from skhocc._runs.checks import check_margins
+from skhocc._runs.runs import PROBE_ROWS
 from skhocc._runs.targets import owners_of, read_targets
 from skhocc._terms import SHARED, Design, Term, Terms
 from skhocc.basis._base import terms_of
@@ -43,14 +45,16 @@ def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: An
     owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
     nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
     doubt = _doubt_about_y(runs, owners is not None, settings.as_printed)
-    return runs, Recording.of(runs, nodes, owners, settings.dt).noting("y", doubt)
+    recording = Recording.of(runs, nodes, owners, settings.dt).noting("y", doubt)
+    return runs, replace(recording, is_step_known=runs.unit != "sample")
 
 
 def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: DriftModel | None) -> NoisePlan:
     """Lay out the terms, and choose what was left to choose."""
-    lag = lag_in_samples(settings.lag, settings.tau, runs.dt)
+    lag = lag_in_samples(settings.lag, settings.tau, runs, recording.is_step_known)
     if settings.as_printed and lag == 0:
         raise ValueError("as_printed needs a lag of at least 1: Eq. 13 is zero at lag 0.")
+    refuse_resampled(runs, recording, bool(lag))
     check_margins(runs, lag or 0, max(lag or 0, 1))
     elements = Elements(recording.nodes, settings.structure == "full")
 
@@ -81,7 +85,7 @@ def check_options(settings: Settings) -> None:
     """Refuse bad options before any drift is fitted."""
     one_of(settings.structure, "structure", ("diagonal", "full"))
     one_of(settings.as_printed, "as_printed", (False, True))
-    lag_in_samples(settings.lag, settings.tau, 1.0)
+    check_lag(settings.lag, settings.tau)
 
 
 def _doubt_about_y(runs: Runs, holds_states: bool, as_printed: bool) -> str | None:
