@@ -80,15 +80,21 @@ def _frame(options: argparse.Namespace) -> pd.DataFrame:
     frame = pd.read_csv(options.csv, skipinitialspace=True, engine=engine, **reading).rename(
         columns=str.strip
     )
-    time = options.time or next((name for name in frame if name.lower() == "time"), None)
-    _check_columns(frame, [name for name in (time, options.series, *(options.columns or ())) if name])
+    spellings = {name.lower(): name for name in frame} | {name: name for name in frame}
+    time, series, *columns = (
+        name and spellings.get(name, spellings.get(name.lower(), name))
+        for name in (options.time or spellings.get("time"), options.series, *(options.columns or ()))
+    )
+    _check_columns(frame, [name for name in (time, series, *columns) if name])
+    if frame.columns[-1].startswith("Unnamed: ") and frame.iloc[:, -1].isna().all():
+        frame = frame.iloc[:, :-1]  # each line ends in a separator
     if time:
         frame = frame.set_index(time)
         if frame.index.dtype.kind not in "fiu":
             frame.index = _dates(frame.index, options.date_format)
-    if options.series:
-        frame = frame.set_index(options.series, append=True).swaplevel()
-    return frame[options.columns] if options.columns else frame
+    if series:
+        frame = frame.set_index(series, append=True).swaplevel()
+    return frame[columns] if columns else frame
 
 
 def _check_columns(frame: pd.DataFrame, wanted: list[str]) -> None:
@@ -97,7 +103,7 @@ def _check_columns(frame: pd.DataFrame, wanted: list[str]) -> None:
         if separator in header[0]:
             raise ValueError(
                 f"The header was not split at its separator: {header[0]!r}. Give --sep {separator!r}, and "
-                "--decimal , if the file has decimal commas."
+                "--decimal ',' if the file has decimal commas."
             )
     # pandas takes columns that the first line has no names for as the index.
     if frame.index.nlevels > 1 or (missing and not isinstance(frame.index, pd.RangeIndex)):

@@ -26,6 +26,7 @@ from skhocc._model.plan import Given
 from skhocc._parameters import is_auto, lag_in_samples, one_of, smoothing_rows
 from skhocc._report import Summary, stderr_by_place
 from skhocc._runs import check_nodes, column_positions, read_runs
+from skhocc._runs.clock import Span
 from skhocc._runs.source import Source
 from skhocc._warnings import warn
 from skhocc.basis._phase import COUPLINGS
@@ -45,9 +46,9 @@ class PhaseNetworkEstimator(DriftEstimator):
     lag : int or "auto", default="auto"
         How many samples earlier the correlators are taken. For phases that a filter or markers have
         smoothed, "auto" also goes past the smoothing, as far as the record allows.
-    tau : float, optional
+    tau : float or timedelta, optional
         The lag in units of time, instead of ``lag``.
-    dt : float, optional
+    dt : float or timedelta, optional
         The length of one sampling step. By default it is read from the index.
     coupling : {"auto", "difference", "pairwise"} or array of bool of shape (n_nodes, n_nodes), default="auto"
         "difference" fits functions of the phase difference (Eq. 28). "pairwise" fits any function of both
@@ -92,8 +93,8 @@ class PhaseNetworkEstimator(DriftEstimator):
         order: int = 3,
         *,
         lag: int | str = "auto",
-        tau: float | None = None,
-        dt: float | None = None,
+        tau: Span | None = None,
+        dt: Span | None = None,
         coupling: Any = "auto",
         smoothing: int | str = "auto",
         sparse: bool = False,

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from skhocc._runs import Runs, Table, read_runs
-from skhocc._runs.clock import units_agree
+from skhocc._runs.clock import Span, units_agree
 from skhocc._runs.order import UNRELATED, Seams, are_unrelated
 from skhocc._runs.source import Source
 from skhocc._runs.table import listing
@@ -25,7 +25,7 @@ class Recording:
     unit: str
     n_runs: int | None  # None where it came in pieces
     sample: np.ndarray  # rows from all over it
-    given_dt: Any  # the step, if the user gave it
+    given_dt: Span | None  # the step, if the user gave it
     is_scalar: bool = False  # y was 1-D
     is_forward: bool = True  # the velocities are means over a step, not values at the rows
     is_step_known: bool = True  # False where y may be per another unit than that of the rows
@@ -33,7 +33,9 @@ class Recording:
     findings: dict[str, str] = field(default_factory=dict)  # reasons to distrust a fit to it, by kind
 
     @classmethod
-    def of(cls, runs: Runs, nodes: list[str], owners: Sequence[int] | None, given_dt: Any) -> "Recording":
+    def of(
+        cls, runs: Runs, nodes: list[str], owners: Sequence[int] | None, given_dt: Span | None
+    ) -> "Recording":
         sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
         columns, n_runs = None if owners is None else tuple(owners), int(np.sum(runs.stops - runs.starts > 1))
         recording = cls(runs.names, nodes, columns, runs.dt, runs.unit, n_runs, sample, given_dt)

@@ -62,7 +62,9 @@ def align(runs: Runs, y: Table, *, holds_states: bool, owners: list[int] | None)
     if owners is not None:
         # A derivative at the row matches the change over the step once it is averaged with the next.
         readings, known = (now, (now + following) / 2), None if runs.unit == "sample" else runs.dt
-        if (1 - forward < EXACT and step is None) or _are_of_other_states(change, readings, owners, known):
+        if (1 - forward < EXACT and step is None) or _are_of_other_states(
+            level, change, readings, owners, known
+        ):
             raise ValueError(OTHER_STATES)
     if 1 - forward < EXACT:
         return Alignment(runs, True, step is not None)
@@ -92,7 +94,11 @@ def _unit_columns(columns: np.ndarray) -> np.ndarray:
 
 
 def _are_of_other_states(
-    change: np.ndarray, readings: tuple[np.ndarray, ...], owners: list[int], step: float | None
+    level: np.ndarray,
+    change: np.ndarray,
+    readings: tuple[np.ndarray, ...],
+    owners: list[int],
+    step: float | None,
 ) -> bool:
     """Whether the changes of X account for a node's rate, but its own is not that rate times the `step`."""
     if len(change) < 20 + 4 * change.shape[1]:
@@ -104,7 +110,8 @@ def _are_of_other_states(
     own = np.array([np.vecdot(changes[:, owners].T, each.T) for each in units])
     if np.any((1 - explained[0] < EXACT) & (own.max(axis=0) < 0.95)):
         return True
-    follows = np.flatnonzero(explained[0] > 0.4 + change.shape[1] / len(change))
+    is_fine = change.var(axis=0) < level.var(axis=0) / 2  # else the change is mostly the level, negated
+    follows = np.flatnonzero(is_fine[owners] & (explained[0] > 0.4 + change.shape[1] / len(change)))
     if len(follows) == 0:
         return False
     # Noise in X leaves the slope of change on rate as it is, and noise in y shrinks it by its share.

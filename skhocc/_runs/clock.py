@@ -11,6 +11,8 @@ import pandas as pd
 
 from skhocc._runs.table import first_non_number
 
+Span = float | timedelta | np.timedelta64  # of time
+
 EVEN_SPREAD = 0.02  # steps this close to each other are one step
 EVEN_JUMP = 1.5  # in even sampling, a longer step than this has skipped a sample
 UNEVEN_JUMP = 10.0  # in uneven sampling, a jump is this many median steps

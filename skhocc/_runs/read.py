@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhocc._runs.clock import TIME_NAME, Pace, given_step, read_clock
+from skhocc._runs.clock import TIME_NAME, Pace, Span, given_step, read_clock
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import Table, as_pandas, read_table, row_slices
 
@@ -14,7 +14,7 @@ def read_runs(
     X: Any,
     y: Table | None = None,
     *,
-    dt: Any = None,
+    dt: Span | None = None,
     time: Any = None,
     trajectory: Any = None,
     keep_missing: bool = False,

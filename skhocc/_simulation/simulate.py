@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from skhocc._runs import read_table
-from skhocc._runs.clock import in_unit
+from skhocc._runs.clock import Span, in_unit
 from skhocc._runs.table import as_pandas, listing, name_of
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
 from skhocc._simulation.runnable import Runnable, check_pair, diverged, read_runnable
@@ -22,7 +22,7 @@ def simulate(
     *,
     x0: Any,
     n_steps: int,
-    dt: Any = None,
+    dt: Span | None = None,
     substeps: int | str = "auto",
     inputs: Any = None,
     n_paths: int | None = None,

@@ -15,6 +15,10 @@ MOST_SHARED_TERMS = 10_000
 MOST_OWNED_TERMS = 1_000_000
 
 
+class TooManyTermsError(ValueError):
+    """A basis is past the size limit."""
+
+
 @dataclass(frozen=True, eq=False)
 class Foreign:
     """Terms that someone else's code computes: `(n_rows, n_columns)` to `(n_rows, len(names))`."""
@@ -186,13 +190,13 @@ class Terms:
 def check_term_count(shared: int, owned: int = 0) -> None:
     """Refuse a basis by its size, before it is built."""
     if shared > MOST_SHARED_TERMS:
-        raise ValueError(
+        raise TooManyTermsError(
             f"The basis is too large: {shared:,} terms in each equation, whose moments alone would take "
             f"{8 * shared**2 / 1e9:,.1f} GB of memory; the limit is {MOST_SHARED_TERMS:,} terms. "
             "Lower the order, restrict columns=, or use NetworkBasis."
         )
     if owned > MOST_OWNED_TERMS:
-        raise ValueError(
+        raise TooManyTermsError(
             f"The basis is too large: {owned:,} per-node terms, where the limit is {MOST_OWNED_TERMS:,}. "
             "Lower the order or restrict columns=."
         )

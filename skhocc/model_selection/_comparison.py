@@ -6,17 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy import special
-from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.pipeline import Pipeline
 
-from skhocc._estimators.phase import PhaseNetworkEstimator
 from skhocc._inference import Estimate
 from skhocc._inference.estimate import ratio
 from skhocc._model import DriftModel
 from skhocc._model.noise.model import NoiseModel
 from skhocc._report import coefficient_table
 from skhocc._runs import read_table
-from skhocc.basis import PhaseCouplingBasis
-from skhocc.basis._base import terms_of
 
 PROBE_ROWS = 1000
 
@@ -69,21 +66,6 @@ class Truncation:
 
 def last_step(estimator: Any) -> Any:
     return estimator[-1] if isinstance(estimator, Pipeline) else estimator
-
-
-def count_terms(estimator: Any, X: Any, y: Any) -> int:
-    """In the longest equation of an unfitted estimator, with the intercept."""
-    *steps, last = [step for _, step in estimator.steps] if isinstance(estimator, Pipeline) else [estimator]
-    steps = [step for step in steps if step not in (None, "passthrough")]
-    if isinstance(last, PhaseNetworkEstimator):
-        steps.append(PhaseCouplingBasis(last.order))
-    elif getattr(last, "basis", None) is not None:
-        steps.append(last.basis)
-    if not steps:
-        return 0
-    seen = make_pipeline(*steps[:-1]).fit_transform(X, y) if len(steps) > 1 else X
-    shared, owned = terms_of(steps[-1], read_table(seen)).counts()
-    return 1 + shared + max(owned.values(), default=0)
 
 
 def compare(low: Truncation, high: Truncation, alpha: float, tol: float) -> pd.DataFrame:

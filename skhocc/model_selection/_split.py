@@ -58,9 +58,9 @@ class RunSplit(BaseCrossValidator):
         groups : array-like of shape (n_rows,), optional
             Each row's trajectory, where the index does not tell.
         """
-        if is_lazy(X):
+        if is_lazy(X) and hasattr(X, "columns"):
             raise ValueError(
-                "Cross-validation picks rows, which a Dask collection cannot give cheaply. Search on a part "
+                "Cross-validation picks rows, which a Dask frame cannot give. Search on a part "
                 "that fits in memory, such as X.partitions[:4].compute(), or use TruncationSearch."
             )
         table = read_table(X)

@@ -3,8 +3,6 @@
 from numbers import Real
 from typing import Any, Self
 
-import numpy as np
-import pandas as pd
 from sklearn import get_config
 from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.pipeline import Pipeline
@@ -18,16 +16,7 @@ from skhocc._runs import read_table
 from skhocc._runs.source import Source
 from skhocc._runs.table import is_lazy, listing
 from skhocc._warnings import quiet, warn
-from skhocc.model_selection._comparison import (
-    Truncation,
-    compare,
-    count_terms,
-    last_step,
-    paired_coefficients,
-)
-
-CHOICES = "dynamics", "rule", "lag", "held", "measurement_noise", "smoothing"
-LOOK_AHEAD = 2  # an odd field gains nothing from the next, even order
+from skhocc.model_selection._trials import LOOK_AHEAD, Trials, verdicts_of
 
 
 class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
@@ -102,61 +91,26 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
         if not orders:
             raise ValueError("orders is empty.")
         params = process_routing(self, "fit", **fit_params).estimator.fit if _is_routed() else fit_params
+        whole = X
         if is_lazy(X) and isinstance(self.estimator, DriftEstimator | NoiseStructureEstimator):
-            whole = Source(X, y, **params)
-            X = whole.pilot[0]
-        else:
-            whole = X = X.compute() if is_lazy(X) else X
-        table, all_orders = read_table(X), [*orders, *range(orders[-1] + 1, orders[-1] + 1 + LOOK_AHEAD)]
-        fits: dict[tuple, Truncation] = {}
-
-        def fitted(order: int, rows: Any = X, **settings: Any) -> Any:
-            last = last_step(estimator := self._at(order))
-            last.set_params(
-                **{name: value for name, value in settings.items() if name in last.get_params(deep=False)}
-            )
-            return estimator.fit(rows, y, **params)
-
-        def truncation(order: int, shared: dict[str, Any]) -> Truncation:
-            if (key := (order, repr(shared))) not in fits:
-                fits[key] = Truncation.of(fitted(order, sparse=False, **shared), X)
-            return fits[key]
-
-        n_rows = np.count_nonzero(~np.isnan(table.values).any(axis=1)) - len(table.lengths)
-        tried: list[int] = []
+            X = (whole := Source(X, y, **params)).pilot[0]
+        table = read_table(X)
+        trials = Trials(self._at, X, y, params, self.alpha, self.tol)
         with quiet():  # low orders are meant to fail
-            for order in all_orders:
-                n_terms = count_terms(self._at(order), X, y)
-                if (is_short := n_rows <= n_terms) and len(tried) < 2:
-                    raise ValueError(
-                        f"Order {order} has {n_terms:,} terms for {n_rows} usable rows (n_samples="
-                        f"{len(table.values)}), so no two orders can be compared. Use fewer columns, or "
-                        "NetworkBasis."
-                    )
-                tried += [] if is_short else [order]
-                if len(tried) > LOOK_AHEAD or is_short:
-                    shared = _choices(last_step(fitted(tried[-1], sparse=False)))
-                    compared = tried[: len(tried) - LOOK_AHEAD + is_short][: len(orders)]
-                    results, coefficients = self._compare(
-                        {each: truncation(each, shared) for each in tried}, compared
-                    )
-                    verdicts = (
-                        results.groupby(["order", "node"], sort=False)["converged"].all().unstack(sort=False)
-                    )
-                    if is_short or verdicts.all(axis=1).any():
-                        break
+            results, coefficients, too_high = trials.climb(orders, table)
+        verdicts = verdicts_of(results)
         best_order = next((order for order in verdicts.index if verdicts.loc[order].all()), None)
-        shortage = f"{n_rows} usable rows are too few for the terms of order {order}"
+        shortage = f"Order {too_high} has too many terms for these rows"
         if best_order is None:
-            advice = shortage if is_short else "Try higher orders or another kind of basis"
+            advice = "Try higher orders or another kind of basis" if too_high is None else shortage
             warn(
-                f"No order up to {compared[-1]} has converged for "
+                f"No order up to {verdicts.index[-1]} has converged for "
                 f"{listing(verdicts.columns[~verdicts.iloc[-1]])}, so best_order_ is None. {advice}; "
                 "results_ has the changes."
             )
-        elif is_short and best_order == tried[-2]:
-            warn(f"{shortage}, so order {best_order} was checked against order {tried[-1]} alone.")
-        best_estimator = None if best_order is None else fitted(best_order, whole)
+        elif results["higher_order"][results["order"] == best_order].nunique() < LOOK_AHEAD:
+            warn(f"{shortage}, so order {best_order} was checked against one higher order alone.")
+        best_estimator = None if best_order is None else self._at(best_order).fit(whole, y, **params)
         table.register(self)
         self.best_order_, self.best_estimator_, self.converged_ = (
             best_order,
@@ -203,23 +157,6 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
             f"{listing(candidates or list(names))}."
         )
 
-    def _compare(self, fits: dict[int, Truncation], compared: list[int]) -> tuple[pd.DataFrame, pd.DataFrame]:
-        orders = list(fits)
-        alpha = self.alpha / LOOK_AHEAD / len(fits[orders[0]].functions)
-        pairs = [
-            (low, high) for at, low in enumerate(compared) for high in orders[at + 1 : at + 1 + LOOK_AHEAD]
-        ]
-        names = ["order", "higher_order"]
-        results = pd.concat(
-            {pair: compare(fits[pair[0]], fits[pair[1]], alpha, self.tol) for pair in pairs}, names=names
-        )
-        results = results.reset_index(names).reset_index(drop=True)
-        results["converged"] = results.groupby(["order", "node"])["agrees"].transform("all")
-        coefficients = pd.concat(
-            {pair: paired_coefficients(fits[pair[0]], fits[pair[1]]) for pair in pairs}, names=names
-        )
-        return results, coefficients.reset_index()
-
     def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator)
         tags.input_tags.allow_nan, tags.target_tags = inner.input_tags.allow_nan, inner.target_tags
@@ -229,11 +166,3 @@ class TruncationSearch(MetaEstimatorMixin, BaseEstimator):
 
 def _is_routed() -> bool:
     return get_config()["enable_metadata_routing"]
-
-
-def _choices(estimator: Any) -> dict[str, Any]:
-    """Parameters that fix what a fitted estimator chose for itself."""
-    chosen = {name: getattr(estimator, f"{name}_") for name in CHOICES if hasattr(estimator, f"{name}_")}
-    if getattr(estimator, "coupling_", None) == "difference":  # "pairwise" may hold for a few pairs only
-        chosen["coupling"] = "difference"
-    return chosen | {"tau": None} if "lag" in chosen else chosen

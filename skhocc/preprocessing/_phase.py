@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from skhocc._parameters import one_of
 from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
+from skhocc._runs.clock import Span
 from skhocc._warnings import warn
 from skhocc.preprocessing._analytic import Band, analytic_signal, backward_share, hilbert_phase, uniform_phase
 from skhocc.preprocessing._markers import is_spiky, marker_phase
@@ -38,7 +39,7 @@ class PhaseExtractor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     band : (low, high) or dict, optional
         A band-pass to apply first, in cycles per unit of time: Hz for clock times. A dict gives bands by
         column. A narrow band shrinks the couplings, so keep it as wide as the signal allows.
-    dt : float, optional
+    dt : float or timedelta, optional
         The length of one sampling step. A band needs it where the index is not time.
     correct : bool, default=True
         Whether to turn the Hilbert angle, a protophase that depends on the waveform, into a phase.
@@ -62,7 +63,7 @@ class PhaseExtractor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """
 
     def __init__(
-        self, method: Any = "auto", *, band: Any = None, dt: float | None = None, correct: bool = True
+        self, method: Any = "auto", *, band: Any = None, dt: Span | None = None, correct: bool = True
     ) -> None:
         self.method = method
         self.band = band

@@ -5,19 +5,20 @@ from typing import Any
 import pandas as pd
 
 from skhocc._runs import read_runs
+from skhocc._runs.clock import Span
 from skhocc._runs.outliers import check_codes, find_spike
 from skhocc._runs.runs import PROBE_ROWS
 from skhocc._warnings import warn
 
 
-def velocities(X: Any, dt: float | None = None, *, time: Any = None, trajectory: Any = None) -> Any:
+def velocities(X: Any, dt: Span | None = None, *, time: Any = None, trajectory: Any = None) -> Any:
     """The forward difference of each column over time (Eq. 8): the ``y`` for a Pipeline.
 
     Parameters
     ----------
     X : DataFrame, Series, array of shape (n_rows, n_nodes), or a list of them
         The states, in time order. A pandas index is time.
-    dt : float, optional
+    dt : float or timedelta, optional
         The length of one sampling step. By default it is read from the index.
     time, trajectory : array-like of shape (n_rows,), optional
         Each row's time and trajectory, for arrays.

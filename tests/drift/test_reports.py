@@ -84,3 +84,9 @@ def test_the_quick_start_names_the_option_that_a_file_needs(tmp_path, capsys, sa
         main([str(path), "--time", "date"])
     main([str(path), "--time", "date", *cure])
     assert capsys.readouterr().out == expected
+
+
+def test_the_quick_start_minds_neither_case_nor_closing_separators(tmp_path, capsys):
+    (path := tmp_path / "saved.csv").write_text(linear(500).rename_axis("Age").to_csv().replace("\n", ",\n"))
+    main([str(path), "--time", "age"])
+    assert "[per unit of Age]" in capsys.readouterr().out

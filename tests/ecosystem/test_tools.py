@@ -30,7 +30,6 @@ from skhocc.model_selection import RunSplit, TruncationSearch
 from skhocc.preprocessing import velocities
 from tests.systems import ROTATION, autoregression, double_well, linear, lorenz
 
-
 FRAME = linear()
 COLOURED = double_well(100_000, random_state=0, noise_memory=0.03).X
 

@@ -57,10 +57,8 @@ def test_the_search_stops_before_the_terms_outnumber_the_rows(form):
     estimator, y = HOCCRegressor(PolynomialBasis()), None
     if form == "Pipeline":
         estimator, y = make_pipeline(PolynomialBasis(), HOCCRegressor()), velocities(X)
-    with pytest.warns(
-        IdentificationWarning, match="too few for the terms of order 3, so order 1 was checked"
-    ):
+    with pytest.warns(IdentificationWarning, match="Order 3 has too many terms for these rows, so order 1"):
         search = TruncationSearch(estimator).fit(X, y)
     assert (search.best_order_, search.results_.higher_order.max()) == (1, 2)
-    with pytest.raises(ValueError, match="Order 2 has 66 terms for 39 usable rows"):
+    with pytest.raises(ValueError, match="Order 2 has too many terms for 39 usable rows"):
         search.fit(X[:40], None if y is None else y[:40])

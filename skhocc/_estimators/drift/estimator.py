@@ -19,7 +19,7 @@ from skhocc._parameters import one_of
 from skhocc._progress import stage
 from skhocc._report import stderr_by_place
 from skhocc._runs import Table, read_table
-from skhocc._runs.clock import Pace
+from skhocc._runs.clock import Pace, Span
 from skhocc._runs.pieces import Rows
 from skhocc._runs.source import Source
 from skhocc._runs.targets import check_targets, read_targets
@@ -42,9 +42,9 @@ class HOCCRegressor(DriftEstimator):
     lag : int or "auto", default="auto"
         How many samples earlier the correlators are taken. "auto" takes the lag beyond which the estimate
         no longer changes; if there is none, it warns and widens the intervals.
-    tau : float, optional
+    tau : float or timedelta, optional
         The lag in units of time, instead of ``lag``.
-    dt : float, optional
+    dt : float or timedelta, optional
         The length of one sampling step. By default it is read from the index.
     dynamics : {"auto", "flow", "map"}, default="auto"
         A flow moves between the rows. A map jumps: ``x[k+1] = x[k] + f(x[k]) dt + noise``. "auto" takes
@@ -102,8 +102,8 @@ class HOCCRegressor(DriftEstimator):
         basis: Any = None,
         *,
         lag: int | str = "auto",
-        tau: float | None = None,
-        dt: float | None = None,
+        tau: Span | None = None,
+        dt: Span | None = None,
         dynamics: str = "auto",
         rule: str = "auto",
         held: Any = "auto",

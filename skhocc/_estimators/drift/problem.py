@@ -24,6 +24,7 @@ from skhocc._parameters import (
 from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.alignment import align
 from skhocc._runs.checks import check_margins
+from skhocc._runs.clock import Span
 from skhocc._runs.order import UNRELATED, repeats_rows
 from skhocc._runs.outliers import check_codes, find_spike
 from skhocc._runs.table import listing
@@ -35,8 +36,8 @@ from skhocc.basis._base import terms_of
 class Settings(Protocol):
     basis: Any
     lag: int | str
-    tau: float | None
-    dt: float | None
+    tau: Span | None
+    dt: Span | None
     dynamics: str
     rule: str
     held: Any

@@ -27,7 +27,7 @@ from skhocc._moments import whiten
 from skhocc._nest import nest
 from skhocc._runs import Runs, read_runs
 from skhocc._runs.checks import check_margins
-from skhocc._runs.clock import in_unit
+from skhocc._runs.clock import Span, in_unit
 from skhocc._runs.source import Source
 from skhocc._terms import Design
 from skhocc._warnings import quiet
@@ -39,7 +39,7 @@ REFERENCE_ORDER = 3  # which chooses the lag and the step that the orders are co
 PROBE_ROWS = 128
 
 
-def fitted_drift(drift: Any, basis: Any, source: Source, dt: float | None) -> Any:
+def fitted_drift(drift: Any, basis: Any, source: Source, dt: Span | None) -> Any:
     """A fitted copy of `drift`, which may be frozen or a search."""
     axes = {"time": source.time, "trajectory": source.trajectory}
     if drift is None:
@@ -68,7 +68,7 @@ def fitted_drift(drift: Any, basis: Any, source: Source, dt: float | None) -> An
     return fitted
 
 
-def _phase_drift(runs: Runs, basis: Any, X: Any, dt: float | None, axes: dict[str, Any]) -> Any:
+def _phase_drift(runs: Runs, basis: Any, X: Any, dt: Span | None, axes: dict[str, Any]) -> Any:
     """A phase network if the columns are angles, as jumps of 2 pi or a basis of their harmonics show."""
     rows = runs.spread_rows(MEDIUM, after=1)
     here = runs.values[rows].astype(float)

@@ -19,6 +19,7 @@ from skhocc._report import Equations, Summary, coefficient_table, stderr_by_plac
 from skhocc._routing import TimedMixin
 from skhocc._runs import Table, read_table
 from skhocc._runs.checks import check_margins
+from skhocc._runs.clock import Span
 from skhocc._runs.outliers import find_spike
 from skhocc._runs.source import Source
 from skhocc._warnings import warn
@@ -46,9 +47,9 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
     lag : int or "auto", default="auto"
         How many samples the noise remembers. Residuals are summed that far, and the correlators are taken
         that much earlier. "auto" takes the lag with the least squared bias plus variance.
-    tau : float, optional
+    tau : float or timedelta, optional
         The lag in units of time, instead of ``lag``.
-    dt : float, optional
+    dt : float or timedelta, optional
         The length of one sampling step. By default it is the drift's, or is read from the index.
     structure : {"diagonal", "full"}, default="diagonal"
         Whether to fit the correlations between nodes, too.
@@ -96,8 +97,8 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         *,
         drift: Any = None,
         lag: int | str = "auto",
-        tau: float | None = None,
-        dt: float | None = None,
+        tau: Span | None = None,
+        dt: Span | None = None,
         structure: str = "diagonal",
         correlators: Any = None,
         support: Any = None,

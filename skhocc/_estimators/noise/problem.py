@@ -17,6 +17,7 @@ from skhocc._parameters import check_lag, lag_in_samples, one_of, support_mask, 
 from skhocc._runs import Runs, read_runs, read_table
 from skhocc._runs.alignment import EXACT, squared_correlation
 from skhocc._runs.checks import check_margins
+from skhocc._runs.clock import Span
 from skhocc._runs.runs import PROBE_ROWS
 from skhocc._runs.targets import owners_of, read_targets
 from skhocc._terms import SHARED, Design, Term, Terms
@@ -28,8 +29,8 @@ MOST_COEFFICIENTS = 5_000_000
 class Settings(Protocol):
     basis: Any
     lag: int | str
-    tau: float | None
-    dt: float | None
+    tau: Span | None
+    dt: Span | None
     structure: str
     correlators: Any
     support: Any
