@@ -8,4 +8,5 @@ class TimedMixin:
 
     __metadata_request__fit: ClassVar = {"time": True, "trajectory": True}
     __metadata_request__partial_fit: ClassVar = {"time": True, "trajectory": True}
+    __metadata_request__transform: ClassVar = {"time": True, "trajectory": True}
     __metadata_request__score: ClassVar = {"time": True, "trajectory": True}

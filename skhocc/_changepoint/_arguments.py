@@ -63,7 +63,7 @@ def allowed_edges(regulators: Any, names: list[str]) -> np.ndarray:
         targets, sources = (column_positions(axis, names, "regulators") for axis in regulators.axes)
         mask[np.ix_(targets, sources)] = _as_mask(regulators, (len(targets), len(sources)))
         return allowed & mask
-    if np.ndim(regulators) == 2:
+    if np.ndim(regulators) == 2 and str(regulators[0]) not in names:
         return allowed & _as_mask(regulators, allowed.shape)
     return allowed & np.isin(np.arange(len(names)), column_positions(regulators, names, "regulators"))
 

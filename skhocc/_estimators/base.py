@@ -31,7 +31,10 @@ def read_scored(estimator: Any, X: Any, y: Any, sample_weight: Any, time: Any, t
         raise ValueError("score takes no sample_weight: its rows are not independent samples.")
     runs, recording = read_like(estimator, X, y, time, trajectory), estimator.model_.recording
     if "order" in recording.findings:
-        raise ValueError(f"{UNRELATED} A score needs a series: search with GridSearchCV and RunSplit.")
+        raise ValueError(
+            f"{UNRELATED} A score needs a series: search with GridSearchCV and RunSplit. For separate "
+            "samples of a function, give scoring='r2'."
+        )
     if recording.seams is not None and time is None and trajectory is None and len(runs.seams) == 0:
         runs = recording.seams.found_in(runs)
     return runs if runs.targets is None else cut_by_targets(runs)

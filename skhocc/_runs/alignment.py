@@ -7,7 +7,7 @@ import numpy as np
 from skhocc._runs.checks import ticks
 from skhocc._runs.order import cut_by_targets
 from skhocc._runs.runs import PROBE_ROWS, Runs
-from skhocc._runs.table import Table
+from skhocc._runs.table import Table, is_scaled
 
 EXACT = 1e-6  # the unexplained share below which y is a column's own difference
 OTHER_STATES = (
@@ -61,9 +61,9 @@ def align(runs: Runs, y: Table, *, holds_states: bool, owners: list[int] | None)
     runs = runs if step is None else _with_step(runs, step)
     if owners is not None:
         # A derivative at the row matches the change over the step once it is averaged with the next.
-        readings, known = (now, (now + following) / 2), None if runs.unit == "sample" else runs.dt
+        readings = now, (now + following) / 2
         if (1 - forward < EXACT and step is None) or _are_of_other_states(
-            level, change, readings, owners, known
+            runs, rows, change, readings, owners
         ):
             raise ValueError(OTHER_STATES)
     if 1 - forward < EXACT:
@@ -94,13 +94,9 @@ def _unit_columns(columns: np.ndarray) -> np.ndarray:
 
 
 def _are_of_other_states(
-    level: np.ndarray,
-    change: np.ndarray,
-    readings: tuple[np.ndarray, ...],
-    owners: list[int],
-    step: float | None,
+    runs: Runs, rows: np.ndarray, change: np.ndarray, readings: tuple[np.ndarray, ...], owners: list[int]
 ) -> bool:
-    """Whether the changes of X account for a node's rate, but its own is not that rate times the `step`."""
+    """Whether the changes of X account for a node's rate, but its own is not that rate times the step."""
     if len(change) < 20 + 4 * change.shape[1]:
         return False
     changes, units = _unit_columns(change), [_unit_columns(each) for each in readings]
@@ -110,7 +106,9 @@ def _are_of_other_states(
     own = np.array([np.vecdot(changes[:, owners].T, each.T) for each in units])
     if np.any((1 - explained[0] < EXACT) & (own.max(axis=0) < 0.95)):
         return True
-    is_fine = change.var(axis=0) < level.var(axis=0) / 2  # else the change is mostly the level, negated
+    is_fine = (
+        change.var(axis=0) < runs.values[rows].var(axis=0) / 2
+    )  # else the change is mostly the level, negated
     follows = np.flatnonzero(is_fine[owners] & (explained[0] > 0.4 + change.shape[1] / len(change)))
     if len(follows) == 0:
         return False
@@ -118,6 +116,9 @@ def _are_of_other_states(
     sizes = change[:, owners].std(axis=0)[follows] / readings[0].std(axis=0)[follows]
     slope, chance = sizes * own.max(axis=0)[follows], 4 * sizes / np.sqrt(len(change))
     shortest, longest = np.max(slope - chance), np.min((slope + chance) / explained[0, follows])
+    if is_scaled(runs.values[:, owners[follows[0]]]):  # that leaves little benefit of the doubt
+        return bool(max(shortest, runs.dt) > 1.2 * min(longest, runs.dt))
+    step = None if runs.unit == "sample" else runs.dt
     return bool(max(shortest, step or 0) > 2 * min(longest, step or np.inf))
 
 
@@ -133,14 +134,7 @@ def _implied_step(runs: Runs, change: np.ndarray, velocities: np.ndarray, holds_
     is_round = any(np.isclose(each, float(f"{each:.3g}"), rtol=1e-7, atol=0) for each in (step, 1 / step))
     if is_round or len(steps) > 1 or np.isclose(step, runs.dt, rtol=1e-3, atol=0):
         return step
-    return step if holds_states and not _is_scaled(runs.values[:, columns[0]]) else None
-
-
-def _is_scaled(column: np.ndarray) -> bool:
-    """Whether some measure of its spread is 1, as scikit-learn's scalers leave it."""
-    lowest, low, high, highest = np.nanquantile(column, [0, 0.25, 0.75, 1])
-    spreads = np.nanstd(column), highest - lowest, high - low, max(highest, -lowest)
-    return bool(np.isclose(spreads, 1, rtol=1e-6, atol=0).any())
+    return step if holds_states and not is_scaled(runs.values[:, columns[0]]) else None
 
 
 def _with_step(runs: Runs, step: float) -> Runs:

@@ -26,7 +26,7 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
     here, following = runs.values[rows].astype(float), runs.values[rows + 1].astype(float)
     check_codes(runs, nodes, here)
     if runs.table.labels is not None:
-        _check_header(runs.table.labels, here)
+        _check_header(runs.table.labels, runs.values[runs.starts[0]], here, following)
         steps = None if runs.steps is None else runs.steps[rows]
         for node in nodes:
             _check_bookkeeping(runs, node, following[:, node] - here[:, node], steps, may_be_linear)
@@ -64,15 +64,19 @@ def _same(column: np.ndarray, other: np.ndarray | float) -> bool:
     )
 
 
-def _check_header(labels: pd.Index, sample: np.ndarray) -> None:
-    """Names may also be depths or wavelengths: those are in order, and rounder than the data."""
+def _check_header(labels: pd.Index, first: np.ndarray, sample: np.ndarray, following: np.ndarray) -> None:
+    """Names may also be depths or wavelengths: in order, rounder than the data, and no step from its start."""
     if not all(isinstance(each, str) and re.fullmatch(r"-?\d+\.\d+([eE][-+]?\d+)?", each) for each in labels):
         return
     numbers, digits = np.array(labels, dtype=float), max(len(each.partition(".")[2]) for each in labels)
-    is_ordered = len({*np.sign(np.diff(numbers))}) < 2 and numbers.min() * numbers.max() >= 0
+    is_ordered = len({*np.sign(np.diff(numbers))}) < 2
     is_rounder = digits < 5 and np.nanmax(np.abs(sample - sample.round(digits))) > 0.05 * 10.0**-digits
     is_near = np.all(np.abs(numbers - np.nanmean(sample, axis=0)) < 10 * np.nanstd(sample, axis=0))
-    if is_near and not (is_ordered and is_rounder):
+    step = 2 * np.nanmax(np.abs(following - sample), axis=0)
+    leads_in = np.all(np.abs(numbers - first) <= np.minimum(step, np.nanstd(sample, axis=0) / 4)) and np.all(
+        step < 2 * np.nanstd(sample, axis=0)
+    )
+    if is_near and (leads_in or not (is_ordered and is_rounder)):
         raise ValueError(
             f"The column names, such as {labels[0]!r}, look like the first row of data. "
             "Read the file with header=None, or rename the columns."
@@ -129,7 +133,7 @@ def _is_label(runs: Runs, node: int) -> bool:
     levels, waits = column[np.append(moves, -1)], np.diff(moves)
     if not 1 < len(levels) == len(np.unique(levels)) <= len(column) / 8 or np.any(levels != np.round(levels)):
         return False
-    if len(moves) < FEWEST_EVENTS or np.any(np.diff(levels) < 0) or waits.std() < 0.6 * waits.mean():
+    if len(moves) < FEWEST_EVENTS or len({*np.sign(np.diff(levels))}) > 1 or waits.std() < 0.6 * waits.mean():
         return True
     ends = rows[moves][runs.has_margins(rows[moves], 0, 1)]
     others = replace(runs, values=np.delete(runs.values, node, axis=1)).cut_after(ends)

@@ -19,7 +19,7 @@ UNRELATED = (
 )
 ROUTING = (
     "Pass it to score too. A search does so after sklearn.set_config(enable_metadata_routing=True), and a "
-    "DataFrame's index needs neither."
+    "DataFrame's index needs neither. For a single run, pass trajectory=np.zeros(len(X))."
 )
 
 
@@ -30,6 +30,7 @@ class Seams:
     longest: int  # the rows in the longest run
     bound: np.ndarray | None  # the largest leap within a run; None if seams hide below it
     is_uneven: bool
+    take_turns: bool  # the rows of several trajectories
 
     @classmethod
     def of(cls, runs: Runs) -> "Seams | None":
@@ -42,7 +43,12 @@ class Seams:
         shown = np.count_nonzero(np.any(_leaps(runs.values, ends) > bound, axis=1))
         are_visible = len(inner) >= FEWEST_ROWS and shown >= VISIBLE * len(ends)
         longest = int(np.max(runs.stops - runs.starts))
-        return cls(longest, bound if are_visible else None, runs.steps is not None)
+        return cls(
+            longest,
+            bound if are_visible else None,
+            runs.steps is not None,
+            runs.rows is not None and len(runs.seams) > 0,
+        )
 
     def found_in(self, runs: Runs) -> Runs:
         """Other rows, cut wherever they leap as they never did within a run."""
@@ -50,6 +56,8 @@ class Seams:
             raise ValueError(
                 f"The fit was given uneven times with time=, and these rows have none. {ROUTING}"
             )
+        if self.take_turns:
+            raise ValueError(f"The fit was told by trajectory= that its rows take turns. {ROUTING}")
         if self.bound is not None:
             rows = np.arange(len(runs.values) - 1)
             return runs.cut_after(rows[np.any(_leaps(runs.values, rows) > self.bound, axis=1)])
@@ -87,8 +95,13 @@ def are_unrelated(runs: Runs) -> bool:
         now, later = (
             _ranks(np.hstack([each[rows + shift, :n_columns] for each in tables])) for shift in (0, 1)
         )
-        correlations = np.abs(now.T @ later)
-        if correlations.max() * np.sqrt(len(rows)) > -special.ndtri(FALSE_ORDER / 2 / correlations.size):
+        scores, size = now.T @ later * np.sqrt(len(rows)), now.shape[1] // 2
+        # One pair may depend much, or every column a little on its own past.
+        pooled = np.trace(scores[:size, :size]) / max(np.linalg.norm(now[:, :size].T @ now[:, :size]), 1)
+        if (
+            min(special.ndtr(-np.abs(scores).max()) * scores.size, special.ndtr(-abs(pooled)))
+            < FALSE_ORDER / 4
+        ):
             return False
     return True
 

@@ -65,6 +65,7 @@ def read_runs(
         stamps,
         rows,
         seams,
+        clock.breaks,
         clock.pace,
         is_counted,
     )

@@ -48,6 +48,7 @@ class Runs:
     stamps: pd.Index  # each row's time, as the user gave it
     rows: np.ndarray | None  # each row's position in the table, where they differ
     seams: np.ndarray  # the rows at which a later trajectory starts
+    breaks: np.ndarray  # those, and the others whose time does not follow from the row before
     pace: Pace  # in the unit of the stamps
     is_counted: bool  # the rows came with neither times nor an index
     _spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
@@ -65,7 +66,8 @@ class Runs:
     def cut_after(self, rows: np.ndarray) -> "Runs":
         """With a run ending at each of these rows."""
         cuts = rows[self.has_margins(rows, 0, 1)] + 1
-        return replace(self, starts=np.union1d(self.starts, cuts), stops=np.union1d(self.stops, cuts))
+        bounds = "starts", "stops", "breaks"
+        return replace(self, **{name: np.union1d(getattr(self, name), cuts) for name in bounds})
 
     def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """For each run, the first row that has these margins inside it, and one past the last."""

@@ -86,7 +86,7 @@ def read_table(X: Any, name: str = "X", *, fitted: BaseEstimator | None = None) 
     X = X.compute() if is_lazy(X) else X
     X = _as_trajectories(X, fitted)
     is_list = isinstance(X, list | tuple) and len(X) > 0 and all(map(_is_trajectory, X))
-    parts, indexes = map(list, zip(*map(_with_index, X if is_list else [X]), strict=True))
+    parts, indexes = map(list, zip(*map(with_index, X if is_list else [X]), strict=True))
     labels = pd.Index(parts[0].columns) if hasattr(parts[0], "columns") else None
     parts = [parts[0], *(_matching(part, parts[0]) for part in parts[1:])]
     arrays = [_numbers(part, name) for part in parts]
@@ -145,6 +145,13 @@ def listing(names: Sequence[str], most: int = 8) -> str:
     return ", ".join(repr(str(name)) for name in names[:most]) + rest
 
 
+def is_scaled(column: np.ndarray) -> bool:
+    """Whether some measure of its spread is 1, as scikit-learn's scalers leave it."""
+    lowest, low, high, highest = np.nanquantile(column, [0, 0.25, 0.75, 1])
+    spreads = np.nanstd(column), highest - lowest, high - low, max(highest, -lowest)
+    return bool(np.isclose(spreads, 1, rtol=1e-6, atol=0).any())
+
+
 def row_slices(values: np.ndarray, cells: int = SCAN_CELLS) -> list[slice]:
     """Slices that cover the rows, so that a scan needs bounded memory."""
     step = max(1, cells // max(1, values.shape[1]))
@@ -162,7 +169,7 @@ def _down_columns(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
 
 def _as_trajectories(X: Any, fitted: BaseEstimator | None) -> Any:
     """Trials stacked in a 3-D array, or a list of long 1-D arrays, which cannot be meant as rows."""
-    if isinstance(X, np.ndarray) and X.ndim == 3:
+    if getattr(X, "ndim", None) == 3:
         return list(X)
     if (
         isinstance(X, list | tuple)
@@ -181,7 +188,7 @@ def _is_trajectory(item: Any) -> bool:
     return isinstance(item, pd.Series) or getattr(item, "ndim", None) == 2 or hasattr(type(item), "to_pandas")
 
 
-def _with_index(given: Any) -> tuple[Any, pd.Index | None]:
+def with_index(given: Any) -> tuple[Any, pd.Index | None]:
     """An array or a frame, and its index. Another library's table has none, so a column may hold its time."""
     part = as_pandas(given)
     is_foreign = part is not given
@@ -190,7 +197,12 @@ def _with_index(given: Any) -> tuple[Any, pd.Index | None]:
         return part, None
     if not is_foreign or not part.index.equals(pd.RangeIndex(len(part))):
         return part, part.index
-    times = [label for label, column in part.items() if str(label).lower() == "time" or _holds_times(column)]
+    times = [
+        label
+        for label, column in part.items()
+        if _holds_times(column)
+        or (str(label).lower() == "time" and column.dtype.kind in "fiu" and not is_scaled(column.to_numpy()))
+    ]
     return (part.drop(columns=times), pd.Index(part[times[0]])) if len(times) == 1 else (part, None)
 
 

@@ -10,7 +10,7 @@ from sklearn.utils import check_scalar
 
 from skhocc._runs import read_table
 from skhocc._runs.clock import Span, in_unit
-from skhocc._runs.table import as_pandas, listing, name_of
+from skhocc._runs.table import as_pandas, listing, name_of, with_index
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
 from skhocc._simulation.runnable import Runnable, check_pair, diverged, read_runnable
 from skhocc._simulation.times import time_index
@@ -110,7 +110,9 @@ def simulate(
 
 def _starts(x0: Any, model: Runnable) -> tuple[np.ndarray, Any]:
     """The nodes at each start, and the label of a single start."""
-    x0 = as_pandas(x0)
+    if (converted := as_pandas(x0)) is not x0:
+        table, index = with_index(x0)
+        x0 = converted if converted.ndim == 1 else table if index is None else table.set_axis(index)
     if isinstance(x0, Mapping):
         x0 = pd.Series(x0)
     label = x0.name if isinstance(x0, pd.Series) else None

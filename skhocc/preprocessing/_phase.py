@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._parameters import one_of
+from skhocc._routing import TimedMixin
 from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.clock import Span
 from skhocc._warnings import warn
@@ -22,7 +23,7 @@ MOST_LOST = 0.25
 PROBE_ROWS = 1 << 17
 
 
-class PhaseExtractor(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
+class PhaseExtractor(TimedMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Turn each column's oscillation into a phase: unwrapped, in radians, and growing evenly on average.
 
     Each run is treated on its own, so nothing crosses a gap or passes between trajectories. Rows without a

@@ -12,6 +12,7 @@ from matplotlib import pyplot as plt
 from numpy.testing import assert_allclose
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from skhocc import HOCCRegressor, NoiseStructureEstimator, plot, simulate
 from skhocc.basis import PolynomialBasis
@@ -48,6 +49,22 @@ def test_other_containers_keep_their_names_and_time_in_both_forms(frame, kind):
     assert_allclose(piped.predict(X), expected.predict(frame))
     assert model.score(X) == pytest.approx(expected.score(frame))
     assert hocc().fit([X, X]).dt_ == pytest.approx(expected.dt_)
+
+
+def test_a_time_column_that_a_scaler_has_changed_is_no_clock():
+    with pytest.raises(ValueError, match="advances like a clock"):
+        make_pipeline(StandardScaler(), hocc()).set_output(transform="polars").fit(containers(FRAME)[0])
+
+
+def test_a_polars_row_starts_the_clock_and_trials_may_be_stacked_in_xarray():
+    model = hocc().fit(xarray.concat([xarray.DataArray(FRAME)] * 2, "trial"))
+    assert simulate(model, x0=containers(FRAME)[0][-1], n_steps=1).index[0] == FRAME.index[-1]
+
+
+def test_a_round_start_is_no_depth():
+    times = 0.01 * np.arange(1, 2000)
+    with pytest.raises(ValueError, match="first row of data"):
+        hocc().fit(pd.DataFrame({"1.0": np.cos(times), "0.5": 0.5 + np.sin(times)}))
 
 
 def test_the_folds_of_a_polars_table_keep_their_gaps():

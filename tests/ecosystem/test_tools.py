@@ -22,12 +22,13 @@ from skhocc import (
     HOCCRegressor,
     IdentificationWarning,
     NoiseStructureEstimator,
+    PhaseNetworkEstimator,
     nest,
 )
 from skhocc.basis import PolynomialBasis
 from skhocc.datasets import make_switching_network
 from skhocc.model_selection import RunSplit, TruncationSearch
-from skhocc.preprocessing import velocities
+from skhocc.preprocessing import PhaseExtractor, velocities
 from tests.systems import ROTATION, autoregression, double_well, linear, lorenz
 
 FRAME = linear()
@@ -105,6 +106,8 @@ def test_a_score_that_cannot_find_what_the_fit_was_told_is_refused():
     states = np.vstack([autoregression(0.3, 0.5, 2, 20, seed) for seed in range(60)])
     with pytest.raises(ValueError, match="would count as one"):
         cross_val_score(hocc(), states, params={"trajectory": np.arange(1200) // 20}, error_score="raise")
+    with pytest.raises(ValueError, match="take turns"):
+        hocc().fit(states, trajectory=np.arange(1200) % 2).score(states[:100])
     times = np.random.default_rng(0).uniform(0.05, 0.15, 2000).cumsum()
     with pytest.raises(ValueError, match="uneven times"):
         hocc().fit(linear(times=times).to_numpy(), time=times).score(linear(times=times).to_numpy())
@@ -138,12 +141,12 @@ def test_a_forward_y_shows_the_seam_that_any_splitter_leaves():
 
 
 @pytest.mark.parametrize("step", [StandardScaler(), MinMaxScaler(), RobustScaler(), PCA()], ids=repr)
-@pytest.mark.parametrize("form", ["frame", "array", "central differences"])
+@pytest.mark.parametrize("form", ["frame", "array", "central differences", "those on an array"])
 def test_a_y_of_other_states_than_the_estimator_sees_is_refused(step, form):
     X = lorenz(5000, dt=0.005, random_state=0).X
-    y = velocities(X) if form != "central differences" else np.gradient(X, 0.005, axis=0)
-    X, y = (X.to_numpy(), y.to_numpy()) if form == "array" else (X, y)
-    pipeline = make_pipeline(step, hocc(2)).set_output(transform="default" if form == "array" else "pandas")
+    y = velocities(X) if form in ("frame", "array") else np.gradient(X, 0.005, axis=0)
+    X, y = (X.to_numpy(), np.asarray(y)) if "array" in form else (X, y)
+    pipeline = make_pipeline(step, hocc(2)).set_output(transform="default" if "array" in form else "pandas")
     with pytest.raises(ValueError, match=r"scaled or mixed|contradicts dt"):
         pipeline.fit(X, y)
 
@@ -206,6 +209,9 @@ def test_a_shuffled_array_is_named_but_chaos_and_a_faint_memory_are_not():
     for _ in range(1000):
         chaos.append(4 * chaos[-1] * (1 - chaos[-1]))
     assert_allclose(hocc(2).fit(np.c_[chaos]).coef_, [[3, -4]])
+    assert all(
+        hocc().fit(autoregression(0.2, 0, 3, 400, seed).to_numpy()).coef_[0, 0] < 0 for seed in range(20)
+    )
     assert hocc().fit(autoregression(0, 0.15, 2, 3000).to_numpy()).adjacency_[1, 0]
 
 
@@ -242,6 +248,16 @@ def test_a_generator_seeds_the_change_points_and_their_data():
         return ChangePointNetworkEstimator(tol=0.5, random_state=np.random.default_rng(1)).fit(X)
 
     assert fitted().edges().equals(fitted().edges())
+
+
+def test_time_is_routed_through_the_phase_extractor():
+    times = 0.02 * np.arange(4000)
+    signals = np.cos(
+        np.outer(times, [6.0, 8.3]) + np.random.default_rng(0).normal(0, 0.02, (4000, 2)).cumsum(0)
+    )
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(PhaseExtractor(), PhaseNetworkEstimator(1)).fit(signals, time=times)
+    assert_allclose(pipeline[-1].frequencies_, [6, 8.3], atol=0.1)
 
 
 def test_truncation_routes_metadata():

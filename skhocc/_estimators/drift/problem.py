@@ -97,7 +97,7 @@ def checked_piece(recording: Recording, runs: Runs) -> Runs:
 
 def refuse_resampled(runs: Runs, recording: Recording, uses_neighbours: bool) -> None:
     """Unrelated rows with a y can be fitted one by one, if each counts once."""
-    if "order" in recording.findings and (uses_neighbours or repeats_rows(runs)):
+    if "order" in recording.findings and runs.targets is not None and (uses_neighbours or repeats_rows(runs)):
         raise ValueError(
             f"{UNRELATED} A lag, a rule and the error bars all need each row once, in time order."
         )
