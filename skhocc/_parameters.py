@@ -110,28 +110,36 @@ def check_alpha(alpha: float) -> None:
         raise ValueError(f"alpha must lie between 0 and 1; got {alpha!r}.")
 
 
-def support_mask(support: Any, rows: Sequence[str], terms: Any) -> np.ndarray | None:
-    """A mask `(len(rows), len(terms))` from an array, a frame with those labels, or a dict of term names."""
+def support_masks(
+    support: Any, rows: Sequence[str], terms: Any
+) -> tuple[np.ndarray | None, np.ndarray | bool]:
+    """A mask `(len(rows), len(terms))` from an array, a frame with those labels, or a dict of term names.
+
+    Also which rows have a constant: all, unless some row names it as "1".
+    """
     if support is None:
-        return None
+        return None, True
+    labels = [*terms, *(() if "1" in terms else ("1",))]
     if isinstance(support, dict):
         support = {name_of(row, rows) or row: names for row, names in support.items()}
         _check_known(list(support), rows, "equations")
-        _check_known([term for names in support.values() for term in names], terms, "terms")
-        return np.array([np.isin(terms, list(support.get(row, terms))) for row in rows])
-    if isinstance(support, pd.DataFrame) and not isinstance(support.columns, pd.RangeIndex):
-        _check_known(list(support.columns), terms, "terms")
+        _check_known(named := [term for names in support.values() for term in names], labels, "terms")
+        mask = np.array([np.isin(labels, list(support.get(row, labels))) for row in rows])
+    elif isinstance(support, pd.DataFrame) and not isinstance(support.columns, pd.RangeIndex):
+        _check_known(named := list(support.columns), labels, "terms")
         if not isinstance(support.index, pd.RangeIndex):
             _check_known(list(support.index), rows, "equations")
             support = support.reindex(index=rows, fill_value=True)
-        support = support.reindex(columns=terms, fill_value=False)
-    mask = np.asarray(support)
-    if mask.shape != (len(rows), len(terms)) or not np.isin(mask, (0, 1)).all():
+        mask = np.asarray(support.reindex(columns=labels, fill_value=False))
+    else:
+        mask, labels, named = np.asarray(support), list(terms), []
+    if mask.shape != (len(rows), len(labels)) or not np.isin(mask, (0, 1)).all():
         raise ValueError(
             f"support must be a mask of True and False with shape {(len(rows), len(terms))}: a row for each "
-            f"of {listing(rows)} and a column for each of {listing(terms)}. Got shape {mask.shape}."
+            f"of {listing(rows)} and a column for each of {listing(terms)}. Got shape {np.shape(support)}."
         )
-    return mask.astype(bool)
+    mask = mask.astype(bool)
+    return mask[:, : len(terms)], mask[:, labels.index("1")] if "1" in named else True
 
 
 def _check_known(given: list[Any], known: Sequence[str], kind: str, parameter: str = "support") -> None:

@@ -55,7 +55,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         self.model_, self.node_names_ = model, np.array(model.recording.nodes, dtype=object)
         self.dt_, self.time_unit_ = model.recording.dt, model.recording.unit
         self.lag_, self.tau_, self.rule_ = model.equation.lag, model.equation.lag * self.dt_, model.step.rule
-        self.measurement_noise_ = model.plan.measurement_noise.copy()
+        self.measurement_noise_ = model.measurement_noise.copy()
         self.smoothing_ = model.equation.smoothing
 
     @property
@@ -162,19 +162,10 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             The intervals have confidence ``1 - alpha``.
         """
         model = self._fitted
-        full, recording = model.full, model.recording
-        facts = {
-            "Rows": recording.describe_rows(full.counts.sum()),
-            "Time": f"rates are per {recording.unit}; dt = {recording.dt:.6g}",
-            **diagnostics.choices(model),
-            "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(full.counts)} blocks",
-        }
-        if full.redundant.any():
+        facts, notes = model.facts(alpha), model.concerns + model.notes
+        if model.solution.redundant.any():
             facts["Redundant"] = f"{listing(list(self.dropped_terms_))} dropped"
-        notes = model.concerns + diagnostics.notes(model)
-        return Summary(
-            type(self).__name__, facts, self.coefficients(alpha), diagnostics.node_diagnostics(model), notes
-        )
+        return Summary(type(self).__name__, facts, self.coefficients(alpha), model.by_node, notes)
 
     def edges(self, alpha: float = 0.05) -> pd.DataFrame:
         """Test, for each ordered pair of nodes, all terms through which one acts on the other.
@@ -203,7 +194,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
     @property
     def dropped_terms_(self) -> np.ndarray:
         """The terms left out because earlier ones already span them."""
-        names = self._fitted.function.design.names(slice(None))[self.model_.full.redundant]
+        names = self._fitted.function.design.names(slice(None))[self.model_.solution.redundant]
         return np.array(list(dict.fromkeys(names)), dtype=object)
 
     @property

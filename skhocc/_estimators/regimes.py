@@ -87,7 +87,7 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
         targets = None if runs.targets is None else read_targets(y)
         # A fit across changes has residuals with a memory of their own, which lengthens its lag and can hide
         # them. So the shortest lag is tried too, and the regimes' own lag has the last word.
-        for lag in dict.fromkeys([pooled.lag_, min(pooled.lag_, int(pooled.measurement_noise_.any()))]):
+        for lag in dict.fromkeys([pooled.lag_, min(pooled.lag_, int(model.plan.measurement_noise.any()))]):
             timeline, changes = self._search(runs, model.plan, lag)
             if changes or not is_auto(self.estimator.lag) or self.estimator.tau is not None:
                 break

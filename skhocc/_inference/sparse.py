@@ -6,21 +6,67 @@ from functools import partial
 import numpy as np
 from scipy import special
 
-from skhocc._inference.estimate import Estimate, degrees_of_freedom
+from skhocc._inference.estimate import Estimate, degrees_of_freedom, ratio
 from skhocc._inference.fit import WEAK, Fit
 from skhocc._inference.solution import Solution
+from skhocc._inference.autocovariance import Autocovariance
+from skhocc._inference.subsets import (
+    EXACT,
+    INDEPENDENT_ERRORS,
+    MOST_RIVALS,
+    SMOOTH_ERROR,
+    Rival,
+    Search,
+    prices,
+)
 from skhocc._inference.system import Subset
 
 ONE_BY_ONE = 12  # with more weak terms than this, several go at once
 MOST_ROUNDS = 30
+MOST_SEARCHED = 300  # terms; among more, all that the data cannot tell apart are kept
 
 
-def select_terms(fit: Fit) -> Fit:
-    """The fit on the terms that the data needs."""
+def select_terms(fit: Fit, residuals: Autocovariance) -> tuple[Fit, list[Rival]]:
+    """The fit on the terms that the data needs, and any other terms that are known to do as well."""
     fit = _with_steady_residuals(fit)
-    support, entangled = needed_terms(fit, np.arange(len(fit.system.support))), fit.solution.entangled
-    # Keeping one of several terms that the data cannot tell apart would credit it with the work of all.
-    return fit.restricted(support | (entangled & np.any(support & entangled, axis=1, keepdims=True)))
+    support, solution = needed_terms(fit, np.arange(len(fit.system.support))), fit.solution
+    field, entangled = solution.field, solution.entangled
+    is_exact = (residuals.mean_square < EXACT**2 * field.size) & (residuals.correlation[1] > SMOOTH_ERROR)
+    # Significance cannot choose among terms that are combinations of each other, nor spot a solver's error.
+    variance = np.maximum(
+        is_exact * residuals.mean_square / INDEPENDENT_ERRORS,
+        ratio(field.variance, solution.used.sum(axis=1)),
+    )
+    others = []
+    for equation in np.flatnonzero(
+        (is_exact | entangled.any(axis=1)) & ~solution.lacks_rows & (variance > 0)
+    ):
+        places = np.flatnonzero(fit.system.support[equation])
+        if len(places) > MOST_SEARCHED:
+            support[equation] |= entangled[equation] & np.any(support[equation] & entangled[equation])
+            continue
+        columns = solution.terms.factor.of_equation(equation)[:, places] / np.sqrt(variance[equation])
+        coef = fit.restricted(support).solution.coef.value[equation, places]
+        degrees = solution.terms.design.degrees[equation, places]
+        search = Search(columns, columns @ coef, prices(degrees, fit.counts.sum()))
+        best = search.best([tuple(np.flatnonzero(coef).tolist())], np.zeros(len(places)))
+        support[equation, places] = np.isin(np.arange(len(places)), best)
+        others.append((equation, places, best, search.excess(best)))
+    rivals = [
+        rival
+        for equation, places, best, excess in others
+        for rival in Rival.among(excess, best, partial(_with_terms, support, equation, places))
+    ]
+    support[solution.lacks_rows] |= entangled[solution.lacks_rows]
+    return fit.restricted(support), sorted(rivals, key=lambda each: -each.odds)[:MOST_RIVALS]
+
+
+def _with_terms(
+    support: np.ndarray, equation: int, places: np.ndarray, subset: tuple[int, ...]
+) -> np.ndarray:
+    support = support.copy()
+    support[equation, places] = np.isin(np.arange(len(places)), subset)
+    return support
 
 
 def needed_terms(fit: Fit, equations: np.ndarray) -> np.ndarray:
@@ -33,7 +79,7 @@ def needed_terms(fit: Fit, equations: np.ndarray) -> np.ndarray:
     solution, design = fit.solution, fit.system.terms.design
     dof = degrees_of_freedom(fit.counts)
     threshold = least_t_value(solution)
-    degrees = np.append(design.terms.degrees, [0, 0])[design.index]
+    degrees = design.degrees
     support = np.zeros_like(solution.used)
     for equation in equations.tolist():
         sums = Estimate(

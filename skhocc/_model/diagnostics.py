@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from skhocc._inference import ratio
+from skhocc._inference.subsets import Rival
 from skhocc._report import unidentified
 from skhocc._runs.table import listing
 
@@ -19,7 +20,8 @@ PLAIN = 0.1  # the same, where the change is only inferred from the residuals
 
 def concerns(model: "DriftModel") -> list[str]:
     found = (
-        unidentified(model.full),
+        unidentified(model.full if model.full.lacks_rows.any() else model.solution),
+        other_terms(model),
         _too_coarse(model) or _unsettled(model) or _cut_short(model),
         _weak(model),
         _unchecked(model),
@@ -28,8 +30,7 @@ def concerns(model: "DriftModel") -> list[str]:
 
 
 def notes(model: "DriftModel") -> list[str]:
-    """Findings for the summary, beyond those that the fit warns of."""
-    plan, found = model.plan, []
+    plan, found = model.plan, rivals(model)
     if plan.is_correlated and len(plan.path.candidates) == 1 and not plan.path.is_cut_short:
         found.append("The residuals are correlated beyond the lag, which biases the fit. Try lag='auto'.")
     if plan.equation.terms.design.variance is not None:
@@ -89,20 +90,53 @@ def lag_coefficients(model: "DriftModel") -> pd.DataFrame:
     return pd.concat(tables, ignore_index=True)
 
 
+def by_node(model: "DriftModel", **columns: np.ndarray) -> pd.DataFrame:
+    field = model.solution.field
+    error = ratio(np.linalg.norm(field.stderr, axis=1), np.sqrt(field.size))
+    return pd.DataFrame({"relative_error": error} | columns, pd.Index(model.recording.nodes, name="node"))
+
+
 def node_diagnostics(model: "DriftModel") -> pd.DataFrame:
-    autocovariance, field = model.plan.path.autocovariance, model.solution.field
+    autocovariance = model.plan.path.autocovariance
     beyond = np.argmax(autocovariance.ends - autocovariance.widths >= model.equation.lag)
-    columns = {
-        "relative_error": ratio(np.linalg.norm(field.stderr, axis=1), np.sqrt(field.size)),
-        "residual_memory": autocovariance.correlation[1],
-        "memory_beyond_lag": autocovariance.correlation[beyond],
-        "correlator_strength": np.minimum(model.strength, 1),
-        "measurement_noise": model.plan.evident_noise,
-    }
-    table = pd.DataFrame(columns, pd.Index(model.recording.nodes, name="node"))
+    table = by_node(
+        model,
+        residual_memory=autocovariance.correlation[1],
+        memory_beyond_lag=autocovariance.correlation[beyond],
+        correlator_strength=np.minimum(model.strength, 1),
+        measurement_noise=model.plan.evident_noise,
+    )
     if _unchecked(model):
         table[["residual_memory", "memory_beyond_lag", "measurement_noise"]] = np.nan
     return table
+
+
+def other_terms(model: "DriftModel") -> str | None:
+    if not model.rivals:
+        return None
+    return (
+        f"Other terms fit about as well, such as {_exchange(model, model.rivals[0])}. The intervals hold only "
+        "if the printed terms are right, and summary() lists the others. A record from another start, or "
+        "support=, can tell them apart."
+    )
+
+
+def rivals(model: "DriftModel") -> list[str]:
+    return [
+        f"With {_exchange(model, each)}, the fit is {each.odds:.2g} times as likely." for each in model.rivals
+    ]
+
+
+def _exchange(model: "DriftModel", rival: Rival) -> str:
+    names, used, parts = model.function.design.names(slice(None)), model.solution.used, []
+    for node in np.flatnonzero(np.any(rival.support != used, axis=1)):
+        new, old = (
+            listing(names[node, first[node] & ~second[node]].tolist())
+            for first, second in ((rival.support, used), (used, rival.support))
+        )
+        change = f"{new} for {old}" if new and old else f"{new} added" if new else f"{old} dropped"
+        parts.append(f"{change} in the equation of {model.recording.nodes[node]!r}")
+    return " and ".join(parts)
 
 
 def _unsettled(model: "DriftModel") -> str | None:

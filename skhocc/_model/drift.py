@@ -5,9 +5,14 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 
 from skhocc._inference import Fit, Solution, System
 from skhocc._inference.sparse import select_terms
+from skhocc._inference.subsets import Rival
+from skhocc._likelihood.problem import Problem
+from skhocc._likelihood.series import Series
+from skhocc._likelihood.states import smoothed_states
 from skhocc._model import diagnostics
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Function
@@ -27,7 +32,9 @@ class DriftModel:
     strength: np.ndarray  # of the correlators, for each equation's terms in `solution`
     is_weak: np.ndarray
     full: Solution  # before term selection, which would bias any test
+    full_strength: np.ndarray
     system: System  # the sums, which later rows can be added to
+    rivals: list[Rival]  # of the selected terms
 
     @classmethod
     def of(cls, recording: Recording, plan: Plan, fit: Fit, sparse: bool, **more: Any) -> Self:
@@ -36,7 +43,10 @@ class DriftModel:
             list(plan.path.alternatives.values()),
         )
         full = fit.spanning(other_lags)
-        chosen = select_terms(fit).spanning(other_lags) if sparse else full
+        chosen, rivals = full, []
+        if sparse:
+            selected, rivals = select_terms(fit, plan.path.autocovariance)
+            chosen = selected.spanning(other_lags)
         system = full.system.restricted(plan.support)  # without its factorisations
         return cls(
             recording,
@@ -45,7 +55,9 @@ class DriftModel:
             chosen.strength,
             chosen.is_weak(),
             full.solution,
+            full.strength,
             system,
+            rivals,
             **more,
         )
 
@@ -78,6 +90,42 @@ class DriftModel:
     def concerns(self) -> list[str]:
         """The reasons why the data does not support the fit."""
         return diagnostics.concerns(self)
+
+    @property
+    def notes(self) -> list[str]:
+        """Findings for the summary, beyond those that the fit warns of."""
+        return diagnostics.notes(self)
+
+    @property
+    def by_node(self) -> pd.DataFrame:
+        return diagnostics.node_diagnostics(self)
+
+    @property
+    def method(self) -> str:
+        return "correlations"
+
+    @property
+    def measurement_noise(self) -> np.ndarray:
+        return self.plan.measurement_noise
+
+    def facts(self, alpha: float) -> dict[str, str]:
+        """The data, and what was given or chosen, for the summary."""
+        counts, recording = self.full.counts, self.recording
+        return {
+            "Rows": recording.describe_rows(counts.sum()),
+            "Time": f"rates are per {recording.unit}; dt = {recording.dt:.6g}",
+            "Method": "correlations",
+            **diagnostics.choices(self),
+            "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(counts)} blocks",
+        }
+
+    def states(self, runs: Runs) -> np.ndarray:
+        """The rows, with the nodes' best estimates in place of what was measured."""
+        series = Series.of(runs, tuple(self.recording.node_columns("states")))
+        problem = Problem.of(series, self.function.design, self.step.is_map, self.step.held)
+        values = runs.values.astype(float)
+        values[np.ix_(series.rows, series.nodes)] = smoothed_states(problem, self.solution.coef.value)
+        return values
 
     def read(
         self, table: Table, targets: Table | None = None, time: Any = None, trajectory: Any = None

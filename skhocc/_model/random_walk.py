@@ -15,16 +15,20 @@ WALK_ERRORS = 1.6  # Dickey and Fuller's critical value over Student's
 
 def allowing_for_walks(fit: Fit, recording: Recording) -> tuple[Fit, Recording]:
     """The fit with wider errors for the nodes that wander, and the recording with a finding on them."""
-    adrift, message = _adrift(fit.solution, recording), None
-    if adrift.any():
-        fit = replace(fit, residuals=fit.residuals * (1 + (WALK_ERRORS - 1) * adrift[:, None]))
+    widening, recording = walk_widening(fit.solution, recording)
+    return replace(fit, residuals=fit.residuals * widening) if np.any(widening > 1) else fit, recording
+
+
+def walk_widening(solution: Solution, recording: Recording) -> tuple[np.ndarray, Recording]:
+    """The factor for each equation's errors, `(n_nodes, 1)`, and the recording with that finding."""
+    adrift, message = _adrift(solution, recording), None
     if np.any(adrift > 0.7):
         message = (
             f"The record is too short against the time that {recording.named(adrift > 0.7)} would take to "
             "return: a random walk would look much the same. The damping is overestimated, and the errors "
             "are widened to allow for that. Only a longer record can tell."
         )
-    return fit, recording.noting("adrift", message)
+    return 1 + (WALK_ERRORS - 1) * adrift[:, None], recording.noting("adrift", message)
 
 
 def _adrift(solution: Solution, recording: Recording) -> np.ndarray:

@@ -49,6 +49,10 @@ class Design:
         places = [*self.index[0, : self.n_shared].tolist(), *self.index[:, self.n_shared :].ravel().tolist()]
         return Program([self._product(each) for each in places], self.variance)
 
+    @property
+    def degrees(self) -> np.ndarray:
+        return np.append(self.terms.degrees, [0, 0])[self.index]
+
     def corrected(self, variance: np.ndarray | None) -> "Design":
         """The same layout, with terms that measurement noise of variance `variance` leaves unbiased."""
         factors = (factor for term in self.terms.terms for factor in term.factors)
@@ -88,9 +92,9 @@ class Design:
         np.put_along_axis(table, self.index, by_place, axis=1)
         return table[:, :PADDING], table[:, INTERCEPT]
 
-    def support(self, mask: np.ndarray | None = None) -> np.ndarray:
-        """Which places each equation uses, given a mask `(n_equations, n_terms)` or none."""
-        used = self.index != PADDING
+    def support(self, mask: np.ndarray | None = None, constants: np.ndarray | bool = True) -> np.ndarray:
+        """Which places each equation uses, given a mask `(n_equations, n_terms)` or none, and its intercept's."""
+        used = np.where(self.index == INTERCEPT, np.reshape(constants, (-1, 1)), self.index != PADDING)
         if self.dense:
             mask = self.terms.support(self.owners) & (True if mask is None else mask)
         if mask is not None and mask.size:

@@ -73,6 +73,8 @@ class Trials:
 
     def _fitted(self, order: int, choices: dict[str, Any]) -> Any:
         last, settings = last_step(estimator := self.at(order)), choices | {"sparse": False}
+        if getattr(last, "method", None) == "auto" and hasattr(last, "lag"):
+            settings["method"] = "correlations"  # whose fits share their blocks
         last.set_params(**{name: settings[name] for name in settings.keys() & last.get_params(deep=False)})
         return estimator.fit(self.X, self.y, **self.params)
 

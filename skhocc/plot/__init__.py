@@ -15,6 +15,7 @@ from skhocc.plot._estimates import coefficients, lag, truncation
 from skhocc.plot._functions import drift, noise
 from skhocc.plot._network import matrix, network
 from skhocc.plot._residuals import residuals
+from skhocc.plot._states import states
 
 __all__ = [
     "change_points",
@@ -26,5 +27,6 @@ __all__ = [
     "network",
     "noise",
     "residuals",
+    "states",
     "truncation",
 ]

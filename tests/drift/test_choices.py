@@ -114,7 +114,8 @@ def test_measurement_noise_in_a_rich_basis_is_named_and_not_blamed_on_the_sampli
     )
     for seed in range(4):
         text = warnings_of(
-            HOCCRegressor(PolynomialBasis(3)), X + np.random.default_rng(seed).normal(0, 0.6, X.shape)
+            HOCCRegressor(PolynomialBasis(3), method="correlations"),
+            X + np.random.default_rng(seed).normal(0, 0.6, X.shape),
         )
         assert "mostly measurement noise" in text
         assert "coarse" not in text

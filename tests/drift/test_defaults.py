@@ -91,7 +91,7 @@ def test_an_estimate_that_never_settles_warns_and_spans_its_range():
 
 def test_coarse_sampling_is_named():
     with pytest.warns(IdentificationWarning, match="too coarse"):
-        HOCCRegressor(PolynomialBasis(2)).fit(lorenz(30_000, dt=0.1, random_state=0).X)
+        HOCCRegressor(PolynomialBasis(2), method="correlations").fit(lorenz(30_000, dt=0.1, random_state=0).X)
 
 
 def test_a_fixed_lag_that_is_too_short_is_noted():

@@ -222,7 +222,7 @@ def test_threads_leave_the_warning_filters_alone():
             list(pool.map(lambda _: NoiseStructureEstimator().fit(FRAME), range(8)))
         assert not any(rule[2] is IdentificationWarning for rule in warnings.filters if rule not in before)
         with pytest.warns(IdentificationWarning, match="too coarse"):
-            hocc(2).fit(lorenz(30_000, dt=0.1, random_state=0).X)
+            hocc(2, lag=0).fit(lorenz(30_000, dt=0.1, random_state=0).X)
 
 
 def test_a_fitted_search_over_a_pipeline_is_displayed():

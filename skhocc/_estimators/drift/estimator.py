@@ -1,6 +1,7 @@
 """The drift of a noisy network, from high-order correlations."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -9,17 +10,26 @@ import pandas as pd
 
 from skhocc._estimators.base import DriftEstimator, read_like, read_scored
 from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress
-from skhocc._estimators.drift.problem import checked_piece, plan_problem, read_problem
+from skhocc._estimators.drift.problem import (
+    checked_piece,
+    given_choices,
+    given_method,
+    plan_problem,
+    read_problem,
+)
 from skhocc._inference.fit import fit_recording
-from skhocc._model import DriftModel
+from skhocc._model import DriftModel, Recording
 from skhocc._model.fixed_points import find_fixed_points
+from skhocc._model.likelihood import LikelihoodModel
+from skhocc._model.method import by_likelihood, is_rather_a_flow
+from skhocc._model.plan import Given
 from skhocc._model.random_walk import allowing_for_walks
 from skhocc._model.score import drift_score
 from skhocc._parameters import one_of
-from skhocc._progress import stage
+from skhocc._progress import counted, stage
 from skhocc._report import stderr_by_place
-from skhocc._runs import Table, read_table
-from skhocc._runs.clock import Pace, Span
+from skhocc._runs import Runs, Table, read_table
+from skhocc._runs.clock import Span
 from skhocc._runs.pieces import Rows
 from skhocc._runs.source import Source
 from skhocc._runs.targets import check_targets, read_targets
@@ -39,6 +49,10 @@ class HOCCRegressor(DriftEstimator):
     ----------
     basis : transformer, optional
         The candidate terms: one of :mod:`skhocc.basis`, or any scikit-learn transformer.
+    method : {"auto", "correlations", "likelihood"}, default="auto"
+        "likelihood" refits a state-space model with white process and measurement noise, which is far more
+        precise on short, noisy or coarse series. "auto" takes it where it gains, costs little and fits; but
+        not in a Pipeline, nor if ``lag``, ``tau``, ``rule`` or ``correlators`` is given.
     lag : int or "auto", default="auto"
         How many samples earlier the correlators are taken. "auto" takes the lag beyond which the estimate
         no longer changes; if there is none, it warns and widens the intervals.
@@ -67,6 +81,7 @@ class HOCCRegressor(DriftEstimator):
         Functions of the earlier row to correlate with, at least as many as the terms. By default, the terms.
     support : array of bool of shape (n_nodes, n_terms), DataFrame or dict, optional
         The terms that each node's equation may hold. A dict maps a node's name to its terms' names.
+        If any names the constant, ``"1"``, only those that do have one.
     inputs : list of str or int, optional
         Columns that drive the system and have no equation of their own.
     fit_intercept : bool, default=True
@@ -81,7 +96,7 @@ class HOCCRegressor(DriftEstimator):
     intercept_, intercept_stderr_ : ndarray of shape (n_nodes,)
     term_names_ : ndarray of shape (n_terms,)
     node_names_ : ndarray of shape (n_nodes,)
-    dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_
+    method_, dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_
         The choices that were given or made. As parameters, they give the same coefficients again.
         ``measurement_noise_`` has a variance for each node, which is zero where none is evident.
     tau_, dt_ : float
@@ -101,6 +116,7 @@ class HOCCRegressor(DriftEstimator):
         self,
         basis: Any = None,
         *,
+        method: str = "auto",
         lag: int | str = "auto",
         tau: Span | None = None,
         dt: Span | None = None,
@@ -117,6 +133,7 @@ class HOCCRegressor(DriftEstimator):
         verbose: bool = False,
     ) -> None:
         self.basis = basis
+        self.method = method
         self.lag = lag
         self.tau = tau
         self.dt = dt
@@ -149,8 +166,15 @@ class HOCCRegressor(DriftEstimator):
         source = Source.of(X, y, time, trajectory)
         X, y, time, trajectory = source.pilot
         table, targets = read_table(X), read_targets(y)
-        model, pace = self._solve(source, table, targets, time, trajectory)
-        progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), pace)
+        method = given_method(self, source)
+        runs, recording, given = self._read(table, targets, time, trajectory)
+        model = self._solve(source, runs, recording, given)
+        with counted(self.verbose and method != "correlations", "Likelihood"):
+            if method != "correlations" and given.dynamics is None and is_rather_a_flow(model, runs):
+                model = self._solve(source, runs, recording, replace(given, dynamics="flow"))
+            progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), runs.pace)
+            if method != "correlations":
+                model = by_likelihood(model, runs, given, self.sparse, method == "likelihood")
         self._adopt(model, table)
         self._progress = None if source.is_lazy else progress
         return self
@@ -160,7 +184,7 @@ class HOCCRegressor(DriftEstimator):
 
         A run carries on across the end of a chunk, unless the index or ``time`` jumps there. The automatic
         choices are fixed on the first chunk, or on as many chunks as make 256 usable rows; so are any
-        transformers from outside skhocc.
+        transformers from outside skhocc. The method is always "correlations".
 
         Parameters
         ----------
@@ -176,37 +200,45 @@ class HOCCRegressor(DriftEstimator):
             check_targets(chunk.y, self.model_.recording.nodes)
         if progress is not None and progress.pace is not None:
             with stage(self.verbose, "Summing", delay=0.5):
-                model, progress = progress.extended(self.model_, chunk, self.sparse)
+                earlier = (
+                    self.model_.correlations if isinstance(self.model_, LikelihoodModel) else self.model_
+                )
+                model, progress = progress.extended(earlier, chunk, self.sparse)
         else:
             rows = chunk if progress is None else progress.rows.then(chunk)
             if len(rows) < FIRST_ROWS + (self.lag if isinstance(self.lag, Integral) else 0):
                 self._progress = Progress(rows.copy())
                 return self
-            model, pace = self._solve(Source(rows.table), *rows.arguments)
-            progress = Progress.after_fit(model, rows, pace)
+            runs, recording, given = self._read(*rows.arguments)
+            model = self._solve(Source(rows.table), runs, recording, given)
+            progress = Progress.after_fit(model, rows, runs.pace)
         self._adopt(model, None if is_fitted else table)
         self._progress = progress
         return self
 
-    def _solve(
-        self, source: Source, table: Table, y: Table | None, time: Any, trajectory: Any
-    ) -> tuple[DriftModel, Pace]:
+    def _read(
+        self, table: Table, y: Table | None, time: Any, trajectory: Any
+    ) -> tuple[Runs, Recording, Given]:
         one_of(self.sparse, "sparse", (False, True))
         runs, recording = read_problem(self, table, y, time, trajectory)
+        return runs, recording, given_choices(self, runs, recording)
+
+    def _solve(self, source: Source, runs: Runs, recording: Recording, given: Given) -> DriftModel:
+        """By correlations."""
         with stage(self.verbose, "Choosing the lag", delay=0.5):
-            plan = plan_problem(self, runs, recording)
+            plan = plan_problem(self, runs, recording, given)
         with stage(self.verbose, "Summing"):
             check = partial(checked_piece, recording)
             fit = fit_recording(
                 source, runs, plan.equation, plan.support, is_tapered=plan.is_tapered, prepare=check
             )
         fit, recording = allowing_for_walks(fit, recording.read_from(source, runs))
-        return DriftModel.of(recording, plan, fit, self.sparse), runs.pace
+        return DriftModel.of(recording, plan, fit, self.sparse)
 
     def _adopt(self, model: DriftModel, table: Table | None) -> None:
         super()._adopt(model, table)
         solution, design = model.solution, model.solution.terms.design
-        self.dynamics_ = model.step.dynamics
+        self.method_, self.dynamics_ = model.method, model.step.dynamics
         self.held_ = [model.recording.columns[column] for column in model.step.held]
         self.term_names_ = design.terms.names
         self.coef_, self.intercept_ = design.by_term(solution.coef.value)
@@ -231,6 +263,26 @@ class HOCCRegressor(DriftEstimator):
             recording.nodes if labels is None or recording.owners is None else labels[list(recording.owners)]
         )
         return runs.like(self.model_.residuals.of_rows(runs), columns)
+
+    def states(self, X: Any, *, time: Any = None, trajectory: Any = None) -> Any:
+        """The true states, as the fitted drift and all rows of their run suggest them (a Kalman smoother).
+
+        The process and the measurement noise are estimated from ``X``, and taken to be white.
+
+        Parameters
+        ----------
+        X, time, trajectory
+            As in :meth:`fit`.
+
+        Returns
+        -------
+        states : DataFrame, array or list, like X
+            Without measurement noise, and with missing cells filled. Inputs are left as they are, and so is
+            a row that lacks an input or all nodes.
+        """
+        self._fitted.recording.node_columns("states")
+        runs = read_like(self, X, None, time, trajectory)
+        return runs.like(self.model_.states(runs), runs.table.labels)
 
     def score(
         self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None

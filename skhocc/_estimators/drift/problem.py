@@ -8,6 +8,7 @@ import numpy as np
 from skhocc._model import Recording
 from skhocc._model.choices import Pilots, plan_drift
 from skhocc._model.equation import DriftEquation
+from skhocc._model.method import METHODS
 from skhocc._model.plan import Given, Plan
 from skhocc._model.step import DYNAMICS, RULES
 from skhocc._moments import whiten
@@ -18,7 +19,7 @@ from skhocc._parameters import (
     lag_in_samples,
     one_of,
     smoothing_rows,
-    support_mask,
+    support_masks,
     variances,
 )
 from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
@@ -27,6 +28,7 @@ from skhocc._runs.checks import check_margins
 from skhocc._runs.clock import Span
 from skhocc._runs.order import UNRELATED, repeats_rows
 from skhocc._runs.outliers import check_codes, find_spike
+from skhocc._runs.source import Source
 from skhocc._runs.table import listing
 from skhocc._runs.targets import owners_of, read_targets
 from skhocc._terms import SHARED, Design, Terms
@@ -35,6 +37,7 @@ from skhocc.basis._base import terms_of
 
 class Settings(Protocol):
     basis: Any
+    method: str
     lag: int | str
     tau: Span | None
     dt: Span | None
@@ -103,9 +106,8 @@ def refuse_resampled(runs: Runs, recording: Recording, uses_neighbours: bool) ->
         )
 
 
-def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
+def plan_problem(settings: Settings, runs: Runs, recording: Recording, given: Given) -> Plan:
     """Lay out the terms, and choose what was left to choose."""
-    given = _given(settings, runs, recording)
     intercept = bool(one_of(settings.fit_intercept, "fit_intercept", (False, True)))
     margins = given.lag or 0, int(runs.targets is None or given.rule != "euler")
     check_margins(runs, *margins)
@@ -129,7 +131,10 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
     correlators = (
         None if settings.correlators is None else laid_out(terms_of(settings.correlators, runs.table))
     )
-    support = terms.design.support(support_mask(settings.support, recording.nodes, terms.design.terms.names))
+    mask, constants = support_masks(settings.support, recording.nodes, terms.design.terms.names)
+    if constants is not True and not intercept and "1" not in terms.design.terms.names:
+        raise ValueError("support names the constant, '1', but fit_intercept is False.")
+    support = terms.design.support(mask, constants)
     equation = DriftEquation(
         terms, recording.owners if runs.targets is None else None, runs.dt, correlators=correlators
     )
@@ -138,7 +143,25 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording) -> Plan:
     )
 
 
-def _given(settings: Settings, runs: Runs, recording: Recording) -> Given:
+def given_method(settings: Settings, source: Source) -> str | None:
+    """None leaves it to the data. The parameters of the paper's method ask for that method."""
+    method = chosen(settings.method, "method", METHODS)
+    is_possible = settings.basis is not None and source.y is None and not source.is_lazy
+    if method == "likelihood" and not is_possible:
+        raise ValueError(
+            "method='likelihood' follows the states themselves, in memory: use the nested form, "
+            "HOCCRegressor(basis).fit(X), with no y and no Dask."
+        )
+    is_set = (
+        settings.tau is not None
+        or settings.correlators is not None
+        or not is_auto(settings.lag)
+        or not is_auto(settings.rule)
+    )
+    return method or ("correlations" if is_set or not is_possible else None)
+
+
+def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given:
     """The choices that the parameters make, or that follow from them."""
     lag = lag_in_samples(settings.lag, settings.tau, runs, recording.is_step_known)
     dynamics, rule = chosen(settings.dynamics, "dynamics", DYNAMICS), chosen(settings.rule, "rule", RULES)

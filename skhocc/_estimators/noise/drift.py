@@ -49,7 +49,9 @@ def fitted_drift(drift: Any, basis: Any, source: Source, dt: Span | None) -> Any
             runs = read_runs(pilot, dt=dt, **axes)
             if (phases := _phase_drift(runs, basis, pilot, dt, axes)) is not None:
                 return phases.fit(source) if source.is_lazy else phases
-            return HOCCRegressor(affordable_powers(runs, _best_order(runs)), dt=dt).fit(source)
+            return HOCCRegressor(
+                affordable_powers(runs, _best_order(runs)), dt=dt, method="correlations"
+            ).fit(source)
     if not hasattr(drift, "fit") or isinstance(drift, type):
         raise TypeError(f"drift must be an estimator, such as HOCCRegressor(basis); got {drift!r}.")
     copy = nest(drift) if isinstance(drift, Pipeline) else clone(drift)

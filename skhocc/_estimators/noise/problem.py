@@ -13,7 +13,7 @@ from skhocc._model.noise.model import residuals_of
 from skhocc._model.noise.plan import NoisePlan, plan_as_printed, plan_noise
 from skhocc._moments import Whitening, whiten
 from skhocc._moments.whitening import TOLERANCE, tolerance_of
-from skhocc._parameters import check_lag, lag_in_samples, one_of, support_mask, variances
+from skhocc._parameters import check_lag, lag_in_samples, one_of, support_masks, variances
 from skhocc._runs import Runs, read_runs, read_table
 from skhocc._runs.alignment import EXACT, squared_correlation
 from skhocc._runs.checks import check_margins
@@ -72,11 +72,16 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
     correlators = None
     if settings.correlators is not None:
         correlators = laid_out(terms_of(settings.correlators, runs.table))[0]
-    mask = support_mask(_by_label(settings.support, elements), elements.labels, terms.design.terms.names)
+    mask, constants = support_masks(
+        _by_label(settings.support, elements), elements.labels, terms.design.terms.names
+    )
     if allowed is not None:
         mask = allowed if mask is None else mask & allowed
     equation = NoiseEquation(terms, residuals_of(drift, runs), elements, correlators=correlators)
-    support, variance = terms.design.support(mask), variances(settings.measurement_noise, recording.nodes)
+    support, variance = (
+        terms.design.support(mask, constants),
+        variances(settings.measurement_noise, recording.nodes),
+    )
     if settings.as_printed:
         return plan_as_printed(runs, equation, support, lag)
     return plan_noise(runs, equation, support, lag, variance)

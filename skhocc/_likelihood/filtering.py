@@ -1,0 +1,137 @@
+"""One pass over the rows: the likelihood of a guess, a quadratic model around it, and a better path."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import lapack
+
+from skhocc._likelihood.linearise import linearise
+from skhocc._likelihood.series import Series
+from skhocc._terms import Design
+
+UNKNOWN = 100  # the variance of a node that a run's first row lacks, relative to the node's own
+RUNS_PER_NODE = 5
+HUGE = 1e100  # beyond it, sums of squares could overflow
+INDEPENDENT = (
+    1e-4  # the share of each column that the others must leave, for their products to keep enough digits
+)
+
+
+@dataclass(frozen=True)
+class Guess:
+    """`noise` holds each node's Q, each node's mean measurement variance, and the share of those that is
+    constant; the rest is in proportion to the square of the value.
+    """
+
+    series: Series
+    design: Design
+    is_map: bool
+    coef: np.ndarray  # (n_nodes, n_places)
+    noise: np.ndarray
+    path: np.ndarray  # (n, n_nodes)
+    spread: np.ndarray  # its variance
+
+    @property
+    def intensity(self) -> np.ndarray:
+        return self.noise[: len(self.coef)]
+
+    @property
+    def measurement_noise(self) -> np.ndarray:
+        return self.noise[len(self.coef) : -1]
+
+
+@dataclass(frozen=True)
+class Pass:
+    """The parameters are the coefficients in `free`, and then the noise."""
+
+    guess: Guess
+    free: np.ndarray
+    deviance: float  # -2 log likelihood, less a constant
+    rows: np.ndarray  # two for each innovation: the slopes of its mean, or of its variance, and its misfit
+    smoothed: Guess  # with the path that all rows suggest
+    rates: np.ndarray  # of the fastest motion in each step
+    has_converged: bool = False
+
+    @cached_property
+    def factor(self) -> np.ndarray:
+        """A triangle with the same sums of products as the rows."""
+        gram, size = self.rows.T @ self.rows, self.rows.shape[1]
+        norms = np.sqrt(np.diag(gram)) + 1e-150
+        factor, failure = lapack.dpotrf(gram / norms / norms[:, None])
+        if not failure and np.diag(factor).min() > INDEPENDENT:
+            return factor * norms
+        packed = lapack.dgeqrt(min(16, *self.rows.shape), self.rows)[0][:size]
+        return np.triu(np.pad(packed, ((0, size - len(packed)), (0, 0))))
+
+    @cached_property
+    def innovations(self) -> np.ndarray:
+        """Standardised, at the recording's own rows; NaN where there is none."""
+        table = np.full(self.guess.path.shape, np.nan)
+        table[self.guess.series.is_explained] = self.rows[::2, -1]
+        return table[self.guess.series.is_own]
+
+
+def _first_rows(guess: Guess) -> tuple[np.ndarray, np.ndarray]:
+    """Their mean and inverse covariance, or zero where the runs are too few to tell.
+
+    A run that starts far out owes part of that to measurement noise. Among many short runs, ignoring that
+    would pass for damping.
+    """
+    series, size = guess.series, len(guess.coef)
+    rows = series.observed[np.append(True, series.steps[:-1] == 0)]
+    rows = rows[~np.isnan(rows).any(axis=1)]
+    if len(rows) < RUNS_PER_NODE * (size + 1) or guess.noise[-1] < 1:
+        return np.zeros(size), np.zeros((size, size))
+    scale = np.sqrt(np.outer(guess.measurement_noise, guess.measurement_noise))
+    values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)) / scale)
+    return rows.mean(axis=0), vectors / np.maximum(values, 1) @ vectors.T / scale
+
+
+def run(guess: Guess, free: np.ndarray | None) -> Pass:
+    """Without `free`, nothing is differentiated."""
+    from skhocc._likelihood import kernel
+
+    series, design, (n, size) = guess.series, guess.design, guess.path.shape
+    equations, places = np.nonzero(np.zeros((0, 0)) if free is None else free)
+    outputs = np.where(places < design.n_shared, places, places + equations * design.n_own)
+    n_parameters = 0 if free is None else len(places) + len(guess.noise)
+    spread = guess.spread + (0 if guess.is_map else np.outer(series.steps / 2, guess.intensity))
+    rows, updates = (
+        np.empty((2 * np.count_nonzero(series.is_explained), n_parameters + 1)),
+        np.zeros((n, size, size + 2)),
+    )
+    path, covariances, variances = np.empty((n, size)), np.empty((n, size, size)), np.empty((n, size))
+    with np.errstate(all="ignore"):
+        linear = linearise(series, design, guess.coef, guess.path, spread, guess.is_map)
+        kernel.run_filter(
+            series.observed,
+            guess.noise,
+            series.mean_squares,
+            series.steps,
+            guess.path,
+            linear.ahead,
+            linear.halves,
+            np.ascontiguousarray(linear.terms[outputs].T),
+            np.ascontiguousarray(linear.gradients[outputs].T),
+            np.ascontiguousarray(equations),
+            *_first_rows(guess),
+            UNKNOWN * series.scale**2,
+            guess.is_map,
+            rows,
+            updates,
+            path,
+            covariances,
+        )
+        kernel.run_smoother(series.steps, linear.halves, guess.is_map, updates, path, covariances, variances)
+        deviance = np.log(updates[..., -1][series.is_explained]).sum() + rows[::2, -1] @ rows[::2, -1]
+        is_sound = np.isfinite(deviance + path.sum() + variances.sum() + linear.rates.sum()) and np.linalg.norm(rows) < HUGE
+    smoothed = replace(guess, path=path, spread=variances)
+    return Pass(
+        guess,
+        np.zeros_like(guess.coef, bool) if free is None else free,
+        deviance if is_sound else np.inf,
+        rows,
+        smoothed,
+        linear.rates,
+    )

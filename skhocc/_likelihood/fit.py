@@ -1,0 +1,142 @@
+"""From a problem to the coefficients of greatest likelihood, their errors, and the noise."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from skhocc._inference import Estimate
+from skhocc._inference.subsets import INDEPENDENT_ERRORS, Rival
+from skhocc._likelihood import checks
+from skhocc._likelihood.filtering import Pass, run
+from skhocc._likelihood.problem import Problem
+from skhocc._likelihood.scoring import EVIDENT, from_afar, maximise
+from skhocc._likelihood.selection import Selection
+
+MOST_PASSES, TOLERANCE = 40, 0.003
+FEW_ROWS = 256  # among which measurement noise that matters can go unseen
+
+
+@dataclass(frozen=True)
+class LikelihoodFit:
+    coef: Estimate  # by place
+    used: np.ndarray
+    full: Estimate  # on all terms; after selection, one step from the selected fit
+    intensity: np.ndarray
+    measurement_noise: np.ndarray  # its mean variance
+    constant_share: float  # of that; the rest is in proportion to the square of the value
+    n_rows: int
+    cost: float  # the deviance, plus the price of any selected terms
+    rivals: list[Rival]
+    memory: np.ndarray  # the correlation of each node's successive innovations
+    has_converged: bool
+    has_measurement_noise: bool  # beyond doubt
+    is_driven: bool  # by process noise
+    is_white: bool
+    is_constant: bool  # any noise that drives the system is of one size throughout
+
+
+def fit_likelihood(problem: Problem, support: np.ndarray, sparse: bool) -> LikelihoodFit | None:
+    """None if it finds no finite likelihood."""
+    selection, is_estimated = Selection(problem, support), np.isnan(problem.known[problem.measurement])
+    first = selection.best() if sparse else None
+    if sparse and first is None:
+        return None
+    free = support if first is None else first.free
+    last, final = _settled(problem, free, first)
+    if not np.isfinite(last.deviance):
+        return None
+    errors = _noise_errors(final, last) * is_estimated
+    if is_estimated.any() or sparse:
+        # So that a fit which is given this measurement noise has the same coefficients.
+        variance = np.where(is_estimated, _evident_noise(final, last, errors), problem.known[problem.measurement])
+        again = _settled(problem.knowing(problem.measurement, variance), free, None)
+        if again[0].has_converged and again[0].deviance < last.deviance + EVIDENT**2 * len(variance):
+            last, final = again
+    is_free = np.isnan(final.known)
+    variance = np.where(is_free, last.guess.noise, final.known)[problem.measurement]
+    is_free[problem.measurement] = is_estimated & ((variance > 0) | (len(problem.series) < FEW_ROWS))
+    whole = run(last.smoothed, support) if sparse else last
+    whole = whole if np.isfinite(whole.deviance) else last
+    is_exact, innovations = checks.is_exact(last), np.nan_to_num(last.innovations)
+    coef = _estimate(last, is_free, is_exact)
+    return LikelihoodFit(
+        replace(coef, value=last.guess.coef),
+        free,
+        _estimate(whole, is_free, is_exact) if sparse else replace(coef, value=last.guess.coef),
+        np.where(is_free[problem.process], last.guess.intensity, 0),
+        variance,
+        float(last.guess.noise[-1]),
+        np.count_nonzero(problem.series.is_explained.any(axis=1)),
+        last.deviance + (selection.price(last) if sparse else 0),
+        selection.rivals(last, whole) if sparse and whole is not last else [],
+        np.sum(innovations[1:] * innovations[:-1], axis=0) / np.maximum(np.sum(innovations**2, axis=0), 1),
+        last.has_converged,
+        bool(np.any(variance > EVIDENT * errors)),
+        not is_exact and checks.is_driven(last),
+        is_exact or checks.are_white(last),
+        is_exact or not checks.is_driven(last) or checks.are_gaussian(last),
+    )
+
+
+def _settled(problem: Problem, free: np.ndarray, first: Pass | None) -> tuple[Pass, Problem]:
+    """The best fit, without the kinds of noise that it can spare; and the problem that knows them absent."""
+    if first is None:
+        last = from_afar(problem, free, MOST_PASSES, TOLERANCE)
+    else:
+        last = maximise(problem, first.smoothed, free, MOST_PASSES, TOLERANCE)
+    if not last.has_converged:
+        return last, problem
+    size, price = len(problem.series.nodes), np.log(len(problem.series))
+    for part, value, is_plausible, worth in (
+        (problem.constant_share, 1.0, last.guess.noise[-1] > 0.1, EVIDENT**2),
+        (problem.process, 0.0, not checks.is_driven(last), price + size),
+    ):
+        simpler = problem.knowing(part, value)
+        if np.array_equal(simpler.with_known(last.guess).noise, last.guess.noise):
+            problem = simpler
+        elif is_plausible:
+            trial = maximise(simpler, last.smoothed, free, MOST_PASSES // 4, TOLERANCE)
+            if trial.has_converged and trial.deviance < last.deviance + worth:
+                last, problem = trial, simpler
+    return last, problem
+
+
+def _noise_errors(problem: Problem, last: Pass) -> np.ndarray:
+    """Of each node's measurement variance."""
+    is_free, errors = np.isnan(problem.known), np.zeros(len(problem.known))
+    is_free[problem.measurement] = True
+    errors[is_free] = np.linalg.norm(_root(last, is_free)[0], axis=0)[np.count_nonzero(last.free) :]
+    return errors[problem.measurement]
+
+
+def _evident_noise(problem: Problem, last: Pass, errors: np.ndarray) -> np.ndarray:
+    """Each node's measurement variance; zero if it is rounding, or if enough rows cannot tell it from that."""
+    variance = last.guess.measurement_noise
+    least = 10 * problem.floors[problem.measurement] + 2 * errors * (len(problem.series) >= FEW_ROWS)
+    return np.where((variance > least) & (not checks.is_exact(last)), variance, 0.0)
+
+
+def _root(latest: Pass, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A root of the parameters' covariance, which is the inverse of Fisher's information; and their columns."""
+    columns = np.flatnonzero(np.append(np.ones(np.count_nonzero(latest.free), bool), is_free))
+    norms = np.maximum(np.linalg.norm(latest.factor[:, columns], axis=0), 1e-150)
+    scaled = np.vstack([latest.factor[:, columns] / norms, 1e-11 * np.eye(len(columns))])
+    return np.linalg.inv(np.linalg.qr(scaled, mode="r")).T / norms, columns
+
+
+def _estimate(latest: Pass, is_free: np.ndarray, is_exact: bool) -> Estimate:
+    """The coefficients after one more step, with errors that allow for those of the noise."""
+    size, n_cells = np.count_nonzero(latest.free), len(latest.rows) // 2
+    root, columns = _root(latest, is_free)
+    held = _root(latest, np.zeros_like(is_free))[0]
+    value = latest.guess.coef.copy()
+    value[latest.free] += held.T @ (held @ (latest.factor[:, :size].T @ latest.factor[:, -1]))
+    dof = max(n_cells - size, 1)
+    if is_exact:  # a solver's errors are far from independent
+        root = root * np.sqrt(max(1, n_cells / INDEPENDENT_ERRORS))
+    elif not checks.are_gaussian(latest):  # Huber and White's sandwich
+        scores = (latest.rows[:, columns] * latest.rows[:, -1:]).reshape(n_cells, 2, -1).sum(axis=1)
+        root = np.linalg.qr(scores @ root.T, mode="r") @ root
+    influence = np.zeros((len(root), *value.shape))
+    influence[:, latest.free] = root[:, :size] * np.sqrt(n_cells / dof)
+    return Estimate(value, influence, influence[:0], dof)

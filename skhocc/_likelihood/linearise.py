@@ -1,0 +1,82 @@
+"""Every step at once, integrated from a path and linearised about it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from skhocc._likelihood.series import Series
+from skhocc._terms import Design
+
+NUDGE = 1e-5  # of a node's spread, for derivatives
+REACH = 1.0  # of a node's range: how far outside the data a term is evaluated
+
+
+@dataclass(frozen=True)
+class Linearised:
+    ahead: np.ndarray  # (n, n_nodes): where each step leads
+    halves: np.ndarray  # (n, n_nodes, n_nodes): the Jacobian of half a flow's step, or of a map's
+    terms: np.ndarray  # (n_outputs, n), where the coefficients act
+    gradients: np.ndarray  # (n_outputs, n_nodes, n)
+    rates: np.ndarray  # of the fastest motion in each step
+
+
+def linearise(
+    series: Series, design: Design, coef: np.ndarray, path: np.ndarray, spread: np.ndarray, is_map: bool
+) -> Linearised:
+    """The terms are averaged over the variance `spread` of the state, which removes the bias of their bends."""
+    nodes, steps, start, size = list(series.nodes), series.steps, path.T, len(series.nodes)
+    # A user's function is known to be defined only where there is data.
+    margin = (0 if design.program.foreign else REACH) * np.ptp(series.bounds, axis=0)
+    low, high = (series.bounds + np.outer([-1, 1], margin))[..., None]
+
+    def drift(states: np.ndarray, stage: int) -> np.ndarray:
+        columns = series.inputs[stage].T.copy()
+        columns[nodes] = np.clip(states, low, high)
+        return design.combine(coef, design.program(columns))
+
+    first, centre = drift(start, 0), start
+    change = steps * first
+    if not is_map:
+        second = drift(start + change / 2, 1)
+        third = drift(start + steps / 2 * second, 1)
+        fourth = drift(start + steps * third, 2)
+        change = steps / 6 * (first + 2 * (second + third) + fourth)
+        centre = start + steps / 24 * (5 * first + 4 * (second + third) - fourth)
+
+    least, scale = NUDGE * series.scale[:, None], series.scale[:, None]
+    centre = np.clip(centre, low + least, high - least)
+    widths = np.clip(
+        np.sqrt(3 * spread.T), least, np.clip(np.minimum(centre - low, high - centre), least, scale)
+    )
+    points = np.repeat(series.inputs[int(not is_map)].T[:, None], 2 * size + 1, axis=1)
+    points[nodes] = centre[:, None]
+    points[nodes, range(size)] += widths
+    points[nodes, range(size, 2 * size)] -= widths
+    values = design.program(points)
+    up, down, middle = values[:, :size], values[:, size:-1], values[:, -1]
+    gradients = (up - down) / (2 * widths)
+    weights = np.minimum(spread.T / (2 * widths**2), 1 / 6)
+    bends = np.einsum("tik,ik->tk", up + down, weights) - 2 * weights.sum(axis=0) * middle
+
+    scaled = design.combine(coef, gradients) * (scale.T / scale)[..., None]  # [equation, node, row]
+    rates = np.sqrt(np.sqrt(np.sum(_product(scaled, scaled) ** 2, axis=(0, 1))))
+    halves = np.eye(size)[..., None] + steps * scaled if is_map else _exponential(scaled * (steps / 2))
+    return Linearised(
+        np.ascontiguousarray((start + change + steps * design.combine(coef, bends)).T),
+        np.ascontiguousarray((halves * (scale / scale.T)[..., None]).transpose(2, 0, 1)),
+        middle + bends,
+        gradients,
+        rates,
+    )
+
+
+def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return np.einsum("abk,bck->ack", left, right)
+
+
+def _exponential(matrices: np.ndarray) -> np.ndarray:
+    """By Taylor's series, as far as Runge and Kutta's step goes."""
+    result = identity = np.eye(len(matrices))[..., None]
+    for order in 4, 3, 2, 1:
+        result = identity + _product(matrices, np.broadcast_to(result, matrices.shape)) / order
+    return result

@@ -1,0 +1,104 @@
+"""The terms that the likelihood needs: chosen on its quadratic model, which is then made anew around them."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from skhocc._inference.subsets import INDEPENDENT_ERRORS, Rival, Search, Subset, prices
+from skhocc._likelihood.checks import is_exact
+from skhocc._likelihood.filtering import Pass, run
+from skhocc._likelihood.problem import Problem
+from skhocc._likelihood.scoring import from_afar, maximise
+
+# A search starts from a rough fit of all terms, of those of low degree, or of none.
+FIRST_DEGREES = (np.inf, 2, -1)
+ROUGH_PASSES, PASSES, TOLERANCE = 8, 12, 0.2
+MOST_ROUNDS = 8
+UNDRIVEN = 1e-3  # of the measurement variance: process noise that leaves no room for a missing term
+
+
+@dataclass
+class Selection:
+    """Subsets count the places of `support` in order."""
+
+    problem: Problem
+    support: np.ndarray
+    _fits: dict[Subset, Pass] = field(default_factory=dict, init=False)
+
+    def __post_init__(self) -> None:
+        self._degrees = self.problem.design.degrees
+        self._n_rows = np.count_nonzero(self.problem.series.is_explained.any(axis=1))
+        self._prices = np.concatenate(
+            [prices(each[used], self._n_rows) for each, used in zip(self._degrees, self.support, strict=True)]
+        )
+
+    def best(self) -> Pass | None:
+        """None if no fit is finite. A start is the last if it leaves nothing to explain, or changes nothing."""
+        found = None
+        for degree in FIRST_DEGREES:
+            free = self.support & (self._degrees <= degree)
+            if degree < np.inf and np.array_equal(free, self.support):
+                continue
+            end = self._climb(from_afar(self.problem, free, ROUGH_PASSES, 1.0))
+            if not self._fits:
+                continue
+            earlier, found = found, min(self._fits, key=self.cost)
+            guess = self._fits[found].guess
+            is_undriven = np.all(
+                guess.intensity * self.problem.series.step < UNDRIVEN * guess.measurement_noise
+            )
+            if is_undriven or is_exact(self._fits[found]) or end == found == earlier:
+                break
+        return None if found is None else self._fits[found]
+
+    def cost(self, subset: Subset) -> float:
+        inflation = max(map(self._inflation, self._fits.values()))
+        return self._fits[subset].deviance + inflation * self._prices[list(subset)].sum()
+
+    def price(self, chosen: Pass) -> float:
+        return self._inflation(chosen) * self._prices[chosen.free[self.support]].sum()
+
+    def rivals(self, chosen: Pass, whole: Pass) -> list[Rival]:
+        """Of the `chosen` terms, by the pass on the `whole` support around them."""
+        subset, search = tuple(np.flatnonzero(chosen.free[self.support]).tolist()), self._search(whole)
+        costs = search.excess(subset)
+        costs |= {each: self.cost(each) - self.cost(subset) for each in self._fits}
+        return Rival.among(costs, subset, self._mask, self._inflation(whole))
+
+    def _climb(self, latest: Pass) -> Subset:
+        current: Subset = ()
+        seen = set()
+        for _ in range(MOST_ROUNDS):
+            whole = (
+                latest if np.array_equal(latest.free, self.support) else run(latest.smoothed, self.support)
+            )
+            if not np.isfinite(whole.deviance):
+                break
+            search = self._search(whole)
+            subset = search.best([current], np.nonzero(self.support)[0])
+            if subset in seen:
+                break
+            free, coef = self._mask(subset), np.zeros(self.support.shape)
+            coef[self.support] = search.solve(subset)
+            latest = maximise(self.problem, replace(whole.smoothed, coef=coef), free, PASSES, TOLERANCE)
+            if not latest.has_converged:
+                again = from_afar(self.problem, free, 2 * PASSES, TOLERANCE)
+                latest = min(latest, again, key=lambda each: each.deviance)
+            if not np.isfinite(latest.deviance):
+                break
+            self._fits[subset] = min(latest, self._fits.get(subset, latest), key=lambda each: each.deviance)
+            seen.add(current := subset)
+        return current
+
+    def _search(self, whole: Pass) -> Search:
+        columns = whole.factor[: len(self._prices), : len(self._prices)]
+        target = whole.factor[: len(columns), -1] + columns @ whole.guess.coef[self.support]
+        return Search(columns, target, self._prices * self._inflation(whole))
+
+    def _inflation(self, latest: Pass) -> float:
+        return max(1, self._n_rows / INDEPENDENT_ERRORS) if is_exact(latest) else 1.0
+
+    def _mask(self, subset: Subset) -> np.ndarray:
+        mask = np.zeros_like(self.support)
+        mask[self.support] = np.isin(np.arange(len(self._prices)), subset)
+        return mask

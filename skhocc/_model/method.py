@@ -1,0 +1,180 @@
+"""Whether the likelihood takes over from the correlations, and on which rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from skhocc._inference import ratio
+from skhocc._inference.fit import WEAK
+from skhocc._inference.subsets import CLOSE, EXACT
+from skhocc._likelihood.fit import FEW_ROWS, LikelihoodFit, fit_likelihood
+from skhocc._likelihood.problem import MOST_CELLS, RESOLUTION, Problem
+from skhocc._likelihood.series import Series
+from skhocc._model.diagnostics import COARSE
+from skhocc._model.drift import DriftModel
+from skhocc._model.likelihood import LikelihoodModel
+from skhocc._model.plan import Given
+from skhocc._moments import Blocks, sweep
+from skhocc._runs import Runs
+
+METHODS = ("correlations", "likelihood")
+MODEST, MOST = 3e8, 3e10  # multiplications in one pass
+MOST_ROWS = 10_000  # at a modest cost, however few the terms
+FEWEST_ROWS = 100  # that a modest cost must allow
+SHORT = 2048  # rows, up to which the likelihood gains even where noise drives the system
+PROBES = 32
+DRIVEN = 4  # times the variance that measurement noise alone would cause
+GAIN = 2  # in variance, over perfect correlators
+
+
+def is_rather_a_flow(model: DriftModel, runs: Runs) -> bool:
+    """Of a map. Among few rows, a smooth path under measurement noise passes for one that jumps."""
+    is_doubtful = model.full.counts.sum() < FEW_ROWS or model.plan.evident_noise.any()
+    if not (model.step.is_map and is_doubtful and len(runs.values) <= min(SHORT, MODEST / _row_cost(model))):
+        return False
+    jumps = _problem(model, Series.of(runs, _nodes(model)))
+    if not _has_rows(jumps, model.plan.support, sparse=True):
+        return False
+    flow = fit_likelihood(replace(jumps, is_map=False, held=()), model.plan.support, sparse=True)
+    if flow is None or not flow.has_converged or not flow.used.any() or flow.is_driven:
+        return False
+    other = fit_likelihood(jumps, model.plan.support, sparse=True)
+    return other is None or flow.cost < other.cost + CLOSE
+
+
+def by_likelihood(model: DriftModel, runs: Runs, given: Given, sparse: bool, is_demanded: bool) -> DriftModel:
+    """The likelihood's model; or, unless it `is_demanded`, this one wherever it is as good or safer."""
+    found = _all_rows(model, runs) if is_demanded else _affordable_rows(model, runs)
+    if found is None:
+        return model
+    series, width, is_thinned = found
+    problem, free = _problem(model, series), model.plan.support if sparse else model.full.used
+    if given.measurement_noise is not None:
+        problem = problem.knowing(problem.measurement, given.measurement_noise / width)
+    has_rows = _has_rows(problem, free, sparse)
+    fit = fit_likelihood(problem, free, sparse) if has_rows else None
+    if fit is None and is_demanded:
+        cause = "diverges from every start" if has_rows else "needs twice as many rows as terms"
+        raise ValueError(f"The likelihood {cause}. Use fewer terms, or method='correlations'.")
+    if fit is None or not (is_demanded or _is_better(fit, model, runs, is_thinned)):
+        return model
+    return LikelihoodModel.after(model, replace(fit, measurement_noise=width * fit.measurement_noise), width)
+
+
+def _all_rows(model: DriftModel, runs: Runs) -> tuple[Series, int, bool]:
+    series = Series.of(runs, _nodes(model))
+    limit = int(min(MOST / _row_cost(model), MOST_CELLS * len(series) / _problem(model, series).cells))
+    if len(series) > limit:
+        raise ValueError(
+            f"With {len(series.nodes)} nodes and {model.plan.support.sum():,} coefficients, "
+            f"method='likelihood' is limited to {limit:,} rows; got {len(series):,}. Use fewer terms, or "
+            "method='auto'."
+        )
+    return series, 1, False
+
+
+def _affordable_rows(model: DriftModel, runs: Runs) -> tuple[Series, int, bool] | None:
+    """Those worth fitting, how many of the recording's each one averages, and whether some are left out."""
+    most = min(int(MODEST / _row_cost(model)), MOST_ROWS)
+    if most < min(len(runs.values), FEWEST_ROWS) or not _would_gain(model, runs, most):
+        return None
+    series, width = Series.of(runs, _nodes(model)), 1
+    is_plain = len(series.nodes) == len(runs.names) and not model.step.is_map
+    if len(series) > SHORT and is_plain and model.plan.evident_noise.any() and not _is_driven(model, runs):
+        series, width = series.averaged(-(-len(series) // min(most, SHORT)), model.plan.evident_noise)
+    if len(series) * np.median(model.full_strength) ** 2 > GAIN * most and not _is_coarse(model, runs):
+        return None
+    return series.thinned(most), width, len(series) > most
+
+
+def _nodes(model: DriftModel) -> tuple[int, ...]:
+    return tuple(model.recording.node_columns("The likelihood"))
+
+
+def _problem(model: DriftModel, series: Series) -> Problem:
+    return Problem.of(series, model.function.design, model.step.is_map, model.step.held)
+
+
+def _row_cost(model: DriftModel) -> float:
+    size = len(model.plan.support)
+    n_parameters = int(model.plan.support.sum()) + 2 * size + 1
+    return n_parameters * (2 * size * n_parameters + 4 * size**3)
+
+
+def _has_rows(problem: Problem, free: np.ndarray, sparse: bool) -> bool:
+    """Selection keeps few of the terms, and so needs half as many."""
+    return bool(np.all(2 * free.sum(axis=1) + 4 < (1 + sparse) * problem.series.is_explained.sum(axis=0)))
+
+
+def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
+    """Correlations lose little where the rows are complete, close together, and moved by noise."""
+    plan, field = model.plan, model.full.field
+    n_rows, is_flow = model.full.counts.sum(), not model.step.is_map
+    is_weak = plan.equation.lag > 0 and np.median(model.full_strength) < WEAK
+    if (
+        _is_coarse(model, runs)
+        or is_weak
+        or (is_flow and n_rows < FEW_ROWS)
+        or n_rows < 0.8 * _rows_with_data(runs)
+    ):
+        return True
+    if plan.evident_noise.any() or plan.measurement_noise.any():
+        return bool(n_rows <= SHORT or not _is_driven(model, runs))
+    if not is_flow:  # slopes of both signs hide measurement noise from the residuals
+        is_exact = np.all(plan.path.autocovariance.mean_square < RESOLUTION**2 * field.size)
+        return bool(n_rows <= SHORT and not is_exact and not model.function.design.terms.is_linear)
+    is_exact = np.all(plan.path.autocovariance.mean_square < (3 * EXACT) ** 2 * field.size)
+    bias = np.sum(field.alternatives[: len(plan.rule_alternatives)] ** 2, axis=-1).max(axis=0, initial=0)
+    bias = bias + _uneven_error(model, runs) ** 2 * field.size
+    return bool(is_exact or (n_rows <= most and np.any(bias > field.variance)))
+
+
+def _rows_with_data(runs: Runs) -> int:
+    """Those that could have a next sample, if missing cells were no obstacle."""
+    if not runs.table.has_nan:
+        return 0
+    return int(np.count_nonzero(~np.isnan(runs.values).all(axis=1))) - len(runs.breaks)
+
+
+def _is_coarse(model: DriftModel, runs: Runs) -> bool:
+    return bool(model.plan.rule_error > COARSE or np.median(_uneven_error(model, runs)) > COARSE)
+
+
+def _uneven_error(model: DriftModel, runs: Runs) -> np.ndarray:
+    """The trapezoid's, relative to the drift. On uneven steps Simpson's rule neither mends nor measures it."""
+    if runs.steps is None:
+        return np.zeros(1)
+    return _squared_rates(model) * np.sum(runs.steps**3) / np.sum(runs.steps) / 12
+
+
+def _squared_rates(model: DriftModel) -> np.ndarray:
+    recording = model.recording
+    return ratio(model.full.field.size, recording.sample[:, recording.owners].var(axis=0))
+
+
+def _is_driven(model: DriftModel, runs: Runs) -> bool:
+    """Whether the residuals add up, over the drift's own time scale, to more than measurement noise gives."""
+    field, rates, dt = model.full.field, _squared_rates(model), model.recording.dt
+    longest = min(np.max(runs.stops - runs.starts) // 3, runs.count(0, 1) // 16)
+    length = 2 * max(1, int(min(ratio(1, dt * np.sqrt(np.median(rates))), longest)) // 2)
+    starts = runs.spread_rows(PROBES, length // 2, length + length // 2)
+    sums, residuals = np.zeros((len(starts), len(rates))), replace(model, solution=model.full).residuals
+    for chunk, window in sweep(runs, residuals, Blocks(starts, length, length)):
+        sums[chunk] += dt * residuals.weighted(window).sum(axis=-1).T
+    measured = model.plan.evident_noise * (2 / length + rates * dt**2 * length)
+    excess = ratio(np.sum(sums**2, axis=0), len(sums) * (measured + field.variance * (length * dt) ** 2))
+    return bool(np.median(excess) > DRIVEN)
+
+
+def _is_better(fit: LikelihoodFit, model: DriftModel, runs: Runs, is_thinned: bool) -> bool:
+    if not (fit.has_converged and fit.is_white and fit.is_constant):
+        return False
+    if model.step.is_map and not (fit.has_measurement_noise or runs.table.has_nan):
+        return False  # least squares is then the likelihood's own answer
+    field = model.full.field
+    own, other = (
+        np.sum(each.stderr**2, axis=1) for each in (fit.full.map(model.full.terms.factor.__matmul__), field)
+    )
+    return not is_thinned or bool(
+        np.median(ratio(own, other + _uneven_error(model, runs) ** 2 * field.size)) < 1
+    )
