@@ -21,7 +21,8 @@ def test_the_folders_import_each_other_without_a_cycle():
         if package == "skhocc" and used != user:
             graph.setdefault(user, set()).add(used)
     order = list(TopologicalSorter(graph).static_order())
-    assert order.index("_runs") < order.index("_moments") < order.index("_inference") < order.index("_model")
+    assert order.index("_runs") < order.index("_moments") < order.index("_inference")
+    assert order.index("_inference") < order.index("_likelihood") < order.index("_model")
     assert order.index("_model") < order.index("_simulation") < order.index("_estimators")
 
 

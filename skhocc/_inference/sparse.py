@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 from scipy import special
 
+from skhocc._inference.autocovariance import Autocovariance
 from skhocc._inference.estimate import Estimate, degrees_of_freedom, ratio
 from skhocc._inference.fit import WEAK, Fit
 from skhocc._inference.solution import Solution
-from skhocc._inference.autocovariance import Autocovariance
 from skhocc._inference.subsets import (
     EXACT,
     INDEPENDENT_ERRORS,

@@ -125,7 +125,10 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
         )
         kernel.run_smoother(series.steps, linear.halves, guess.is_map, updates, path, covariances, variances)
         deviance = np.log(updates[..., -1][series.is_explained]).sum() + rows[::2, -1] @ rows[::2, -1]
-        is_sound = np.isfinite(deviance + path.sum() + variances.sum() + linear.rates.sum()) and np.linalg.norm(rows) < HUGE
+        is_sound = (
+            np.isfinite(deviance + path.sum() + variances.sum() + linear.rates.sum())
+            and np.linalg.norm(rows) < HUGE
+        )
     smoothed = replace(guess, path=path, spread=variances)
     return Pass(
         guess,

@@ -48,7 +48,9 @@ def fit_likelihood(problem: Problem, support: np.ndarray, sparse: bool) -> Likel
     errors = _noise_errors(final, last) * is_estimated
     if is_estimated.any() or sparse:
         # So that a fit which is given this measurement noise has the same coefficients.
-        variance = np.where(is_estimated, _evident_noise(final, last, errors), problem.known[problem.measurement])
+        variance = np.where(
+            is_estimated, _evident_noise(final, last, errors), problem.known[problem.measurement]
+        )
         again = _settled(problem.knowing(problem.measurement, variance), free, None)
         if again[0].has_converged and again[0].deviance < last.deviance + EVIDENT**2 * len(variance):
             last, final = again

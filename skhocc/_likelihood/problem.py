@@ -13,7 +13,7 @@ from skhocc._terms import Design
 ROUNDING, RESOLUTION = 1e-7, 3e-5
 LEAST_CONSTANT_SHARE = 1e-12
 MOST_PARTS, MEAN_PARTS = 64, 12  # of one step, and of all on average
-MOST_CELLS = 1 << 28  # of the terms and their derivatives on all steps
+MOST_CELLS = 1 << 27  # of the terms and their derivatives on all steps
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,8 @@ def maximise(
 ) -> Pass:
     """Each pass takes a step (Levenberg and Marquardt), and moves to the better path that it has found."""
     latest, share = run(problem.with_known(guess), free), 1.0
+    if not np.isfinite(latest.deviance) and np.isfinite(latest.rates).all():  # the steps may be too long
+        latest = run(problem.refined(replace(latest, smoothed=latest.guess)), free)
     gain = np.inf
     for count in range(most):
         if not np.isfinite(latest.deviance) or share < 0.01:

@@ -13,7 +13,8 @@ from skhocc._likelihood.scoring import from_afar, maximise
 # A search starts from a rough fit of all terms, of those of low degree, or of none.
 FIRST_DEGREES = (np.inf, 2, -1)
 ROUGH_PASSES, PASSES, TOLERANCE = 8, 12, 0.2
-MOST_ROUNDS = 8
+MOST_ROUNDS = 8  # from one start
+MOST_FITS = 16  # in all, counted by their steps
 UNDRIVEN = 1e-3  # of the measurement variance: process noise that leaves no room for a missing term
 
 
@@ -24,6 +25,7 @@ class Selection:
     problem: Problem
     support: np.ndarray
     _fits: dict[Subset, Pass] = field(default_factory=dict, init=False)
+    _steps: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
         self._degrees = self.problem.design.degrees
@@ -37,7 +39,7 @@ class Selection:
         found = None
         for degree in FIRST_DEGREES:
             free = self.support & (self._degrees <= degree)
-            if degree < np.inf and np.array_equal(free, self.support):
+            if self._is_spent or (degree < np.inf and np.array_equal(free, self.support)):
                 continue
             end = self._climb(from_afar(self.problem, free, ROUGH_PASSES, 1.0))
             if not self._fits:
@@ -65,10 +67,17 @@ class Selection:
         costs |= {each: self.cost(each) - self.cost(subset) for each in self._fits}
         return Rival.among(costs, subset, self._mask, self._inflation(whole))
 
+    @property
+    def _is_spent(self) -> bool:
+        """Terms that cannot follow the rows lead to stiff fits that never converge, and each is costly."""
+        return self._steps > MOST_FITS * max(len(self.problem.series), 1500)
+
     def _climb(self, latest: Pass) -> Subset:
         current: Subset = ()
         seen = set()
         for _ in range(MOST_ROUNDS):
+            if self._is_spent:
+                break
             whole = (
                 latest if np.array_equal(latest.free, self.support) else run(latest.smoothed, self.support)
             )
@@ -81,6 +90,7 @@ class Selection:
             free, coef = self._mask(subset), np.zeros(self.support.shape)
             coef[self.support] = search.solve(subset)
             latest = maximise(self.problem, replace(whole.smoothed, coef=coef), free, PASSES, TOLERANCE)
+            self._steps += len(latest.guess.series) * (1 if latest.has_converged else 3)
             if not latest.has_converged:
                 again = from_afar(self.problem, free, 2 * PASSES, TOLERANCE)
                 latest = min(latest, again, key=lambda each: each.deviance)

@@ -28,14 +28,13 @@ def smoothed_states(problem: Problem, coef: np.ndarray) -> np.ndarray:
     pilot = replace(problem, series=series.thinned(most))
     last = maximise(pilot, pilot.start(coef), fixed, PASSES, 0.1)
     if len(pilot.series) < len(series):
-        start, noise = problem.start(coef), last.guess.noise
-        last = replace(last, smoothed=start)
-        for share in 0.5, 0.75, 1, 1, 1:
+        guess, noise, part = problem.start(coef), last.guess.noise, problem.process
+        for generous in (1, 2 / 3, 1 / 3, 0, 0, 0):
             eased = noise.copy()
-            eased[problem.process] = start.intensity ** (1 - share) * noise[problem.process] ** share
-            last = run(
-                replace(last.smoothed if last.smoothed is start else problem.refined(last), noise=eased), None
-            )
+            eased[part] *= (problem.series.motion / problem.series.step / noise[part]) ** generous
+            if not np.isfinite((last := run(replace(guess, noise=eased), None)).deviance):
+                break
+            guess = problem.refined(last)
     if not np.isfinite(last.deviance):
         raise ValueError("The fitted drift cannot follow these rows: it diverges within a step from some.")
     return last.smoothed.path[last.guess.series.is_own]

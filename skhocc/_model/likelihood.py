@@ -30,7 +30,10 @@ class LikelihoodModel(DriftModel):
         if not np.array_equal(fit.used, full.used):
             solution = Solution(terms, fit.coef, counts, fit.used, none, none)
         widening, recording = walk_widening(solution, recording)
-        solution, full = (replace(each, coef=replace(each.coef, influence=each.coef.influence * widening)) for each in (solution, full))
+        solution, full = (
+            replace(each, coef=replace(each.coef, influence=each.coef.influence * widening))
+            for each in (solution, full)
+        )
         return cls(
             recording,
             model.plan,

@@ -18,7 +18,7 @@ from skhocc._moments import Blocks, sweep
 from skhocc._runs import Runs
 
 METHODS = ("correlations", "likelihood")
-MODEST, MOST = 3e8, 3e10  # multiplications in one pass
+MODEST, MOST = 3e8, 1.5e10  # multiplications in one pass
 MOST_ROWS = 10_000  # at a modest cost, however few the terms
 FEWEST_ROWS = 100  # that a modest cost must allow
 SHORT = 2048  # rows, up to which the likelihood gains even where noise drives the system
@@ -120,9 +120,12 @@ def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
         return True
     if plan.evident_noise.any() or plan.measurement_noise.any():
         return bool(n_rows <= SHORT or not _is_driven(model, runs))
-    if not is_flow:  # slopes of both signs hide measurement noise from the residuals
-        is_exact = np.all(plan.path.autocovariance.mean_square < RESOLUTION**2 * field.size)
-        return bool(n_rows <= SHORT and not is_exact and not model.function.design.terms.is_linear)
+    if not is_flow:
+        # Slopes of both signs hide measurement noise from the residuals of a nonlinear map that fits well.
+        left = np.median(ratio(plan.path.autocovariance.mean_square * runs.dt**2, _spreads(model)))
+        return bool(
+            n_rows <= SHORT and RESOLUTION**2 < left < 0.25 and not model.function.design.terms.is_linear
+        )
     is_exact = np.all(plan.path.autocovariance.mean_square < (3 * EXACT) ** 2 * field.size)
     bias = np.sum(field.alternatives[: len(plan.rule_alternatives)] ** 2, axis=-1).max(axis=0, initial=0)
     bias = bias + _uneven_error(model, runs) ** 2 * field.size
@@ -148,8 +151,11 @@ def _uneven_error(model: DriftModel, runs: Runs) -> np.ndarray:
 
 
 def _squared_rates(model: DriftModel) -> np.ndarray:
-    recording = model.recording
-    return ratio(model.full.field.size, recording.sample[:, recording.owners].var(axis=0))
+    return ratio(model.full.field.size, _spreads(model))
+
+
+def _spreads(model: DriftModel) -> np.ndarray:
+    return model.recording.sample[:, _nodes(model)].var(axis=0)
 
 
 def _is_driven(model: DriftModel, runs: Runs) -> bool:

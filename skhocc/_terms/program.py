@@ -181,7 +181,7 @@ class _Compiler:
         elif corrected and self.variance is not None:
             return (
                 Op.SCALE,
-                math.exp((factor.order * rate) ** 2 * self.variance[factor.column] / 2),
+                math.exp(min((factor.order * rate) ** 2 * self.variance[factor.column] / 2, 30)),
                 self.slot((factor,)),
             )
         elif factor.order == 1:

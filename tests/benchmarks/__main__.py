@@ -10,6 +10,7 @@ SUITES = (
     "scale",
     "interfaces",
     "accuracy",
+    "short",
     "noise",
     "simulation",
     "phase",
