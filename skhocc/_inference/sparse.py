@@ -38,9 +38,8 @@ def select_terms(fit: Fit, residuals: Autocovariance) -> tuple[Fit, list[Rival]]
         ratio(field.variance, solution.used.sum(axis=1)),
     )
     others = []
-    for equation in np.flatnonzero(
-        (is_exact | entangled.any(axis=1)) & ~solution.lacks_rows & (variance > 0)
-    ):
+    is_open = (is_exact | entangled.any(axis=1)) & ~solution.lacks_rows & (variance > 0)
+    for equation in np.flatnonzero(is_open).tolist():
         places = np.flatnonzero(fit.system.support[equation])
         if len(places) > MOST_SEARCHED:
             support[equation] |= entangled[equation] & np.any(support[equation] & entangled[equation])

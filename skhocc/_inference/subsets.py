@@ -14,7 +14,7 @@ PATIENCE = 12  # subsets that are examined after the best
 BRANCHES = 3  # of each kind of move
 CLOSE = 6  # the excess of cost at which another subset is a twentieth as likely
 MOST_RIVALS = 5
-# Residuals below EXACT of the drift, whose successive values have a correlation above SMOOTH_ERROR, are a solver's
+# Residuals below EXACT of the drift, and correlated by over SMOOTH_ERROR from row to row, are a solver's
 # error. Some term always fits a part of that, so they count as no more than INDEPENDENT_ERRORS rows.
 EXACT, SMOOTH_ERROR, INDEPENDENT_ERRORS = 0.03, 0.3, 30
 
@@ -54,8 +54,12 @@ class Search:
 
     def __post_init__(self) -> None:
         self.norms = np.maximum(np.linalg.norm(self.columns, axis=0), np.finfo(float).tiny)
-        self._unit = np.vstack([self.columns / self.norms, RIDGE * np.eye(len(self.norms))])
-        self._target = np.append(self.target, np.zeros(len(self.norms)))
+        size = len(self.norms)
+        both = np.vstack(
+            [np.column_stack([self.columns / self.norms, self.target]), RIDGE * np.eye(size, size + 1)]
+        )
+        factor = np.asarray(np.linalg.qr(both, mode="r"))
+        self._unit, self._target = np.asfortranarray(factor[:, :-1]), factor[:, -1].copy()
 
     def best(self, starts: Iterable[Subset], groups: np.ndarray) -> Subset:
         """Also from all columns and from none, and then likewise within each group, such as an equation."""
@@ -149,5 +153,5 @@ class Search:
 
 
 def prices(degrees: np.ndarray, n_rows: int) -> np.ndarray:
-    """Schwarz's, plus the cost of naming a term: its degree, and twice the log of the number that are as simple."""
+    """Schwarz's, plus that of naming a term: its degree, and twice the log of the number as simple."""
     return np.log(n_rows) + degrees + 2 * np.log(np.searchsorted(np.sort(degrees), degrees, side="right"))

@@ -25,6 +25,7 @@ class LikelihoodFit:
     measurement_noise: np.ndarray  # its mean variance
     constant_share: float  # of that; the rest is in proportion to the square of the value
     n_rows: int
+    n_runs: int
     cost: float  # the deviance, plus the price of any selected terms
     rivals: list[Rival]
     memory: np.ndarray  # the correlation of each node's successive innovations
@@ -68,7 +69,8 @@ def fit_likelihood(problem: Problem, support: np.ndarray, sparse: bool) -> Likel
         np.where(is_free[problem.process], last.guess.intensity, 0),
         variance,
         float(last.guess.noise[-1]),
-        np.count_nonzero(problem.series.is_explained.any(axis=1)),
+        problem.series.n_steps,
+        int(np.sum((problem.series.steps[:-1] > 0) & (problem.series.steps[1:] == 0))),
         last.deviance + (selection.price(last) if sparse else 0),
         selection.rivals(last, whole) if sparse and whole is not last else [],
         np.sum(innovations[1:] * innovations[:-1], axis=0) / np.maximum(np.sum(innovations**2, axis=0), 1),
@@ -112,14 +114,14 @@ def _noise_errors(problem: Problem, last: Pass) -> np.ndarray:
 
 
 def _evident_noise(problem: Problem, last: Pass, errors: np.ndarray) -> np.ndarray:
-    """Each node's measurement variance; zero if it is rounding, or if enough rows cannot tell it from that."""
+    """Each node's measurement variance; zero if it is rounding, or if enough rows cannot show it."""
     variance = last.guess.measurement_noise
     least = 10 * problem.floors[problem.measurement] + 2 * errors * (len(problem.series) >= FEW_ROWS)
     return np.where((variance > least) & (not checks.is_exact(last)), variance, 0.0)
 
 
 def _root(latest: Pass, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A root of the parameters' covariance, which is the inverse of Fisher's information; and their columns."""
+    """A root of the parameters' covariance (the inverse of Fisher's information), and their columns."""
     columns = np.flatnonzero(np.append(np.ones(np.count_nonzero(latest.free), bool), is_free))
     norms = np.maximum(np.linalg.norm(latest.factor[:, columns], axis=0), 1e-150)
     scaled = np.vstack([latest.factor[:, columns] / norms, 1e-11 * np.eye(len(columns))])
@@ -128,7 +130,7 @@ def _root(latest: Pass, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _estimate(latest: Pass, is_free: np.ndarray, is_exact: bool) -> Estimate:
     """The coefficients after one more step, with errors that allow for those of the noise."""
-    size, n_cells = np.count_nonzero(latest.free), len(latest.rows) // 2
+    size, n_cells = int(latest.free.sum()), len(latest.rows) // 2
     root, columns = _root(latest, is_free)
     held = _root(latest, np.zeros_like(is_free))[0]
     value = latest.guess.coef.copy()

@@ -2,8 +2,8 @@
 
 Importing this imports numba, so it is imported on first use. Cells are observed one at a time, so a missing
 one is simply skipped. Derivatives have the parameters on their last axis: first the coefficients, then the
-`noise`: each node's Q, each node's mean measurement variance, and the share of those that is constant. The rest
-is in proportion to the expected square of the value, which must not have seen the value itself.
+`noise`, which is each node's Q, each node's mean measurement variance, and the share of those that is
+constant. The rest is in proportion to the expected square of the value, which has not seen the value itself.
 """
 
 import numpy as np
@@ -33,13 +33,13 @@ def run_filter(
     updates: np.ndarray,
     means: np.ndarray,
     covariances: np.ndarray,
-) -> int:
+) -> None:
     """Filter `x[k + 1] = ahead[k] + A (x[k] - path[k]) + noise`; a step of 0 ends a run.
 
     `A` is the square of `halves[k]`, or for a map that matrix itself. A run starts from its first row, drawn
-    towards the `centre` of all first rows by their `precision`, or with the `unknown` variance. Each later cell fills two `rows` of a least-squares problem
-    for the change of the parameters, one for its innovation's mean and one for its variance; their number is
-    returned. `updates` gets the cell's gain, innovation and variance, for the smoother.
+    towards the `centre` of all first rows by their `precision`; a missing cell has the `unknown` variance.
+    Each later cell fills two `rows` of a least-squares problem for the change of the parameters, one for its
+    innovation's mean and one for its variance. `updates` gets its gain, innovation and variance.
     """
     (n, d), n_coef, size = observed.shape, len(equations), rows.shape[1] - 1
     x, deviation, gain = np.zeros(d), np.zeros(d), np.zeros(d)
@@ -160,7 +160,6 @@ def run_filter(
                 cov[b, a] = cov[a, b]
                 for c in range(size):
                     d_cov[a, b, c] = d_cov[b, a, c] = d_mean[c]
-    return count
 
 
 @_compiled

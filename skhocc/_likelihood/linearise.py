@@ -23,7 +23,7 @@ class Linearised:
 def linearise(
     series: Series, design: Design, coef: np.ndarray, path: np.ndarray, spread: np.ndarray, is_map: bool
 ) -> Linearised:
-    """The terms are averaged over the variance `spread` of the state, which removes the bias of their bends."""
+    """The terms are averaged over the state's variance, `spread`, so that their bends cause no bias."""
     nodes, steps, start, size = list(series.nodes), series.steps, path.T, len(series.nodes)
     # A user's function is known to be defined only where there is data.
     margin = (0 if design.program.foreign else REACH) * np.ptp(series.bounds, axis=0)

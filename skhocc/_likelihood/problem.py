@@ -70,7 +70,7 @@ class Problem:
         return replace(guess, noise=np.maximum(noise, self.floors))
 
     def refined(self, latest: Pass, share: float = 1.0, may_coarsen: bool = False) -> Guess:
-        """This share of the way to its smoothed path, on steps whose error is lost in that of the estimate."""
+        """This share of the way to its smoothed path, on steps whose error is lost in the estimate's."""
         guess, series = latest.smoothed, self.series
         guess = replace(guess, path=guess.path + (1 - share) * (latest.guess.path - guess.path))
         if self.is_map:

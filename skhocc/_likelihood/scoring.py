@@ -11,6 +11,7 @@ from skhocc._progress import tick
 
 SHRINKING, GROWTH = 0.15, 10  # the most that a variance changes in one pass
 EVIDENT = 3  # standard errors
+NEAR = 20  # the top, in deviance
 SLACK = 2  # the rise of the deviance that a move of the path can cause
 FIRST_DAMPING = 1e-3
 
@@ -32,7 +33,10 @@ def maximise(
         if not np.isfinite(latest.deviance) or share < 0.01:
             break
         tick()
-        stepped, gain = _stepped(problem, latest, problem.refined(latest, share, count == 0), damping, share)
+        # A variance may fall faster near the top, or where the innovations are far smaller than it says.
+        shrinking = np.clip(np.mean(latest.rows[::2, -1] ** 2) * (gain > NEAR), SHRINKING**2, SHRINKING)
+        base = problem.refined(latest, share, count == 0)
+        stepped, gain = _stepped(problem, latest, base, damping, share, shrinking)
         trial = run(stepped, free)
         change = trial.deviance - latest.deviance
         if gain < 1 and share * gain < tolerance and abs(change) < 10 * tolerance and damping < 1e-7:
@@ -54,19 +58,18 @@ def free_noise(problem: Problem, latest: Pass) -> np.ndarray:
 
 
 def _stepped(
-    problem: Problem, latest: Pass, guess: Guess, damping: float, share: float
+    problem: Problem, latest: Pass, guess: Guess, damping: float, share: float, shrinking: float
 ) -> tuple[Guess, float]:
-    """`guess` with this share of the pass's step, and the fall of the deviance that the whole step promises."""
+    """`guess` with this share of the pass's step, and the fall of deviance that all of it promises."""
     size, is_free = np.count_nonzero(latest.free), free_noise(problem, latest)
     system = latest.factor[:, np.concatenate([np.ones(size, bool), is_free, [True]])]
     norms = np.maximum(np.linalg.norm(system[:, :-1], axis=0), 1e-150)
     system[:, :-1] /= norms
     ridge = np.where(np.arange(len(norms)) < size, np.sqrt(damping) + 1e-11, 1e-6)
-    factor = np.linalg.qr(np.vstack([system, ridge[:, None] * np.eye(len(norms), len(norms) + 1)]), mode="r")
+    damped = np.vstack([system, ridge[:, None] * np.eye(len(norms), len(norms) + 1)])
+    factor = np.asarray(np.linalg.qr(damped, mode="r"))
     noise, tail, rise = guess.noise[is_free] * norms[size:], factor[size:-1, size:], np.empty(0)
     if is_free.any():
-        # A variance falls faster where the innovations are far smaller than it says.
-        shrinking = np.clip(np.mean(latest.rows[::2, -1] ** 2), SHRINKING**2, SHRINKING)
         lowest = np.maximum(shrinking * noise, problem.floors[is_free] * norms[size:]) - noise
         highest = np.maximum(GROWTH * noise, EVIDENT)
         highest[-1] = norms[-1] - noise[-1] if is_free[-1] and GROWTH * noise[-1] > norms[-1] else highest[-1]

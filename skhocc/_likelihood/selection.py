@@ -29,13 +29,13 @@ class Selection:
 
     def __post_init__(self) -> None:
         self._degrees = self.problem.design.degrees
-        self._n_rows = np.count_nonzero(self.problem.series.is_explained.any(axis=1))
+        self._n_rows = self.problem.series.n_steps
         self._prices = np.concatenate(
             [prices(each[used], self._n_rows) for each, used in zip(self._degrees, self.support, strict=True)]
         )
 
     def best(self) -> Pass | None:
-        """None if no fit is finite. A start is the last if it leaves nothing to explain, or changes nothing."""
+        """None if no fit is finite. A start that leaves nothing to explain, or adds nothing, is the last."""
         found = None
         for degree in FIRST_DEGREES:
             free = self.support & (self._degrees <= degree)

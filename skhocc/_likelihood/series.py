@@ -26,7 +26,7 @@ class Series:
 
     @classmethod
     def of(cls, runs: Runs, nodes: tuple[int, ...]) -> "Series":
-        """A run goes on through rows that lack some nodes, but not through those that lack all, or an input."""
+        """A run goes on through a row that lacks some nodes, but not if it lacks all, or an input."""
         values = runs.values.astype(float)
         missing = np.isnan(values)
         rows = np.flatnonzero(~missing[:, nodes].all(axis=1) & ~np.delete(missing, nodes, axis=1).any(axis=1))
@@ -58,6 +58,10 @@ class Series:
     def is_explained(self) -> np.ndarray:
         """The cells that have an innovation."""
         return ~np.isnan(self.observed) & np.append(False, self.steps[:-1] > 0)[:, None]
+
+    @property
+    def n_steps(self) -> int:
+        return int(np.count_nonzero(self.steps))
 
     @cached_property
     def times(self) -> np.ndarray:

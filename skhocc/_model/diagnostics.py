@@ -115,9 +115,9 @@ def other_terms(model: "DriftModel") -> str | None:
     if not model.rivals:
         return None
     return (
-        f"Other terms fit about as well, such as {_exchange(model, model.rivals[0])}. The intervals hold only "
-        "if the printed terms are right, and summary() lists the others. A record from another start, or "
-        "support=, can tell them apart."
+        f"Other terms fit about as well, such as {_exchange(model, model.rivals[0])}. The intervals hold "
+        "only if the printed terms are right, and summary() lists the others. A record from another start, "
+        "or support=, can tell them apart."
     )
 
 

@@ -43,7 +43,7 @@ class DriftModel:
             list(plan.path.alternatives.values()),
         )
         full = fit.spanning(other_lags)
-        chosen, rivals = full, []
+        chosen, rivals = full, list[Rival]()
         if sparse:
             selected, rivals = select_terms(fit, plan.path.autocovariance)
             chosen = selected.spanning(other_lags)
@@ -124,7 +124,7 @@ class DriftModel:
         series = Series.of(runs, tuple(self.recording.node_columns("states")))
         problem = Problem.of(series, self.function.design, self.step.is_map, self.step.held)
         values = runs.values.astype(float)
-        values[np.ix_(series.rows, series.nodes)] = smoothed_states(problem, self.solution.coef.value)
+        values[series.rows[:, None], series.nodes] = smoothed_states(problem, self.solution.coef.value)
         return values
 
     def read(

@@ -144,7 +144,7 @@ def _is_coarse(model: DriftModel, runs: Runs) -> bool:
 
 
 def _uneven_error(model: DriftModel, runs: Runs) -> np.ndarray:
-    """The trapezoid's, relative to the drift. On uneven steps Simpson's rule neither mends nor measures it."""
+    """The trapezoid's, relative to the drift. On uneven steps Simpson's rule cannot measure it."""
     if runs.steps is None:
         return np.zeros(1)
     return _squared_rates(model) * np.sum(runs.steps**3) / np.sum(runs.steps) / 12
@@ -159,7 +159,7 @@ def _spreads(model: DriftModel) -> np.ndarray:
 
 
 def _is_driven(model: DriftModel, runs: Runs) -> bool:
-    """Whether the residuals add up, over the drift's own time scale, to more than measurement noise gives."""
+    """Whether the residuals add up, over the drift's time scale, to more than measurement noise does."""
     field, rates, dt = model.full.field, _squared_rates(model), model.recording.dt
     longest = min(np.max(runs.stops - runs.starts) // 3, runs.count(0, 1) // 16)
     length = 2 * max(1, int(min(ratio(1, dt * np.sqrt(np.median(rates))), longest)) // 2)

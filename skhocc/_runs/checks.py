@@ -65,7 +65,7 @@ def _same(column: np.ndarray, other: np.ndarray | float) -> bool:
 
 
 def _check_header(labels: pd.Index, first: np.ndarray, sample: np.ndarray, following: np.ndarray) -> None:
-    """Names may also be depths or wavelengths: in order, rounder than the data, and no step from its start."""
+    """Names may also be depths: in order, rounder than the data, and not a step from its start."""
     if not all(isinstance(each, str) and re.fullmatch(r"-?\d+\.\d+([eE][-+]?\d+)?", each) for each in labels):
         return
     numbers, digits = np.array(labels, dtype=float), max(len(each.partition(".")[2]) for each in labels)

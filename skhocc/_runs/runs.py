@@ -66,8 +66,8 @@ class Runs:
     def cut_after(self, rows: np.ndarray) -> "Runs":
         """With a run ending at each of these rows."""
         cuts = rows[self.has_margins(rows, 0, 1)] + 1
-        bounds = "starts", "stops", "breaks"
-        return replace(self, **{name: np.union1d(getattr(self, name), cuts) for name in bounds})
+        starts, stops, breaks = (np.union1d(each, cuts) for each in (self.starts, self.stops, self.breaks))
+        return replace(self, starts=starts, stops=stops, breaks=breaks)
 
     def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """For each run, the first row that has these margins inside it, and one past the last."""

@@ -93,7 +93,7 @@ class Design:
         return table[:, :PADDING], table[:, INTERCEPT]
 
     def support(self, mask: np.ndarray | None = None, constants: np.ndarray | bool = True) -> np.ndarray:
-        """Which places each equation uses, given a mask `(n_equations, n_terms)` or none, and its intercept's."""
+        """Which places each equation uses, given any mask `(n_equations, n_terms)`, and the intercepts'."""
         used = np.where(self.index == INTERCEPT, np.reshape(constants, (-1, 1)), self.index != PADDING)
         if self.dense:
             mask = self.terms.support(self.owners) & (True if mask is None else mask)
