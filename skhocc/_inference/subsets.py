@@ -154,4 +154,5 @@ class Search:
 
 def prices(degrees: np.ndarray, n_rows: int) -> np.ndarray:
     """Schwarz's, plus that of naming a term: its degree, and twice the log of the number as simple."""
+    degrees = np.maximum(degrees, 1)  # a constant depends on the origin, so it is no simpler than a slope
     return np.log(n_rows) + degrees + 2 * np.log(np.searchsorted(np.sort(degrees), degrees, side="right"))
