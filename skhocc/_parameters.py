@@ -22,6 +22,10 @@ def chosen(value: Any, name: str, options: Sequence[str]) -> str | None:
     return None if one_of(value, name, ("auto", *options)) == "auto" else value
 
 
+def screens(outliers: Any) -> bool:
+    return one_of(outliers, "outliers", ("auto", None)) is not None
+
+
 def smoothing_rows(smoothing: Any) -> int | None:
     if is_auto(smoothing):
         return None

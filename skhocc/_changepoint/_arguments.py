@@ -10,6 +10,7 @@ from sklearn.utils import check_scalar
 from skhocc._changepoint._steps import Steps, explained_rows
 from skhocc._runs import Runs, check_nodes, column_positions
 from skhocc._runs.checks import too_few_rows
+from skhocc._runs.repeats import find_codes
 
 MAX_NODES = 1_000
 MAX_PARENTS = 10
@@ -50,6 +51,12 @@ def check_data(runs: Runs, has_past: bool) -> None:
     if constant.any():
         name = runs.names[np.argmax(constant)]
         raise ValueError(f"Column {name!r} is empty or constant, so it has no dynamics. Drop it.")
+    for name, column in zip(runs.names, runs.values.T, strict=True):
+        if len(codes := (seen := column[~np.isnan(column)])[find_codes(seen)]):
+            raise ValueError(
+                f"Column {name!r} holds {codes[0]:g}, far from its other values: a code for missing data. Read the "
+                f"file with na_values=[{codes[0]:g}], or replace such values with NaN."
+            )
     check_nodes(runs, range(len(runs.names)))
 
 

@@ -170,7 +170,7 @@ class ChangePointNetworkEstimator(TimedMixin, BaseEstimator):
             The fitted estimator.
         """
         _arguments.check_parameters(self.get_params())
-        runs = read_runs(X, time=time, trajectory=trajectory, keep_missing=True)
+        runs = read_runs(X, time=time, trajectory=trajectory)
         n_nodes, has_past = len(runs.names), self.lag == 1 or self.own_past
         _arguments.check_size(runs)
         _arguments.check_data(runs, has_past)
@@ -308,7 +308,7 @@ class ChangePointNetworkEstimator(TimedMixin, BaseEstimator):
         from sklearn.metrics import r2_score  # slow to import
 
         check_is_fitted(self)
-        runs = read_runs(read_table(X, fitted=self), time=time, trajectory=trajectory, keep_missing=True)
+        runs = read_runs(read_table(X, fitted=self), time=time, trajectory=trajectory)
         if self._seams is not None and runs.is_counted and len(runs.seams) == 0:
             replace(self._seams, bound=None).found_in(runs)  # a cut would not tell the rows' regimes
         rows = explained_rows(runs, has_past=True)

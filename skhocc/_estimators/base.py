@@ -56,7 +56,16 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         self.dt_, self.time_unit_ = model.recording.dt, model.recording.unit
         self.lag_, self.tau_, self.rule_ = model.equation.lag, model.equation.lag * self.dt_, model.step.rule
         self.measurement_noise_ = model.measurement_noise.copy()
-        self.smoothing_ = model.equation.smoothing
+        self.smoothing_, baseline = model.equation.smoothing, model.equation.baseline
+        self.baseline_ = (
+            {
+                "window": baseline.window,
+                "periods": list(baseline.periods),
+                "stationary": baseline.is_stationary,
+            }
+            if baseline
+            else None
+        )
 
     @property
     def _fitted(self) -> DriftModel:
@@ -163,7 +172,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         """
         model = self._fitted
         facts, notes = model.facts(alpha), model.concerns + model.notes
-        if model.solution.redundant.any():
+        if len(self.dropped_terms_):
             facts["Redundant"] = f"{listing(list(self.dropped_terms_))} dropped"
         return Summary(type(self).__name__, facts, self.coefficients(alpha), model.by_node, notes)
 
@@ -192,9 +201,15 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             raise AttributeError(str(error)) from None
 
     @property
+    def outliers_(self) -> pd.DataFrame:
+        """The ``row``, any ``time``, ``column``, ``value`` and ``reason`` of each cell that was set aside."""
+        return self._fitted.recording.outliers.table
+
+    @property
     def dropped_terms_(self) -> np.ndarray:
         """The terms left out because earlier ones already span them."""
-        names = self._fitted.function.design.names(slice(None))[self.model_.solution.redundant]
+        solution, names = self._fitted.solution, self.model_.function.design.names(slice(None))
+        names = names[solution.redundant | (self.model_.full.redundant & ~solution.used.any(axis=0))]
         return np.array(list(dict.fromkeys(names)), dtype=object)
 
     @property

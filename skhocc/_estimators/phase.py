@@ -22,10 +22,12 @@ from skhocc._model.phase.screening import needs_pairwise
 from skhocc._model.phase.significance import link_p_values
 from skhocc._model.phase.solving import fits_directly, solve_phases
 from skhocc._model.phase.unwrap import unwrapped_phases
-from skhocc._model.plan import Given
-from skhocc._parameters import is_auto, lag_in_samples, one_of, smoothing_rows
+from skhocc._model.plan import Given, given_baseline
+from skhocc._parameters import is_auto, lag_in_samples, one_of, screens, smoothing_rows
 from skhocc._report import Summary, stderr_by_place
 from skhocc._runs import check_nodes, column_positions, read_runs
+from skhocc._runs.checks import check_margins
+from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
 from skhocc._runs.source import Source
 from skhocc._warnings import warn
@@ -56,6 +58,8 @@ class PhaseNetworkEstimator(DriftEstimator):
         residuals call for them; an array such as ``pairwise_`` names the pairs.
     smoothing : "auto" or int, default="auto"
         As in :class:`HOCCRegressor`.
+    baseline, outliers
+        As in :class:`HOCCRegressor`. A level is then one of the natural frequencies.
     sparse : bool, default=False
         Whether to keep only the terms that the data needs.
     check_phases : bool, default=True
@@ -97,6 +101,8 @@ class PhaseNetworkEstimator(DriftEstimator):
         dt: Span | None = None,
         coupling: Any = "auto",
         smoothing: int | str = "auto",
+        baseline: Any = "auto",
+        outliers: str | None = "auto",
         sparse: bool = False,
         check_phases: bool = True,
     ) -> None:
@@ -106,6 +112,8 @@ class PhaseNetworkEstimator(DriftEstimator):
         self.dt = dt
         self.coupling = coupling
         self.smoothing = smoothing
+        self.baseline = baseline
+        self.outliers = outliers
         self.sparse = sparse
         self.check_phases = check_phases
 
@@ -115,8 +123,8 @@ class PhaseNetworkEstimator(DriftEstimator):
         Parameters
         ----------
         X : DataFrame, array of shape (n_rows, n_nodes), or a list of them
-            Phases in radians, wrapped or not, in time order. A pandas index is time. NaN and jumps in time
-            are gaps, which no difference crosses.
+            Phases in radians, wrapped or not, in time order. A pandas index is time. A NaN is a missing
+            cell; an empty row or a jump in time ends a run.
         y : ignored
             The velocities are always those of the unwrapped phases.
         time, trajectory : array-like of shape (n_rows,), optional
@@ -127,20 +135,28 @@ class PhaseNetworkEstimator(DriftEstimator):
         source = Source.of(X, None, time, trajectory)
         runs = read_runs(source.pilot[0], dt=self.dt, time=time, trajectory=trajectory)
         nodes, lag = list(range(len(runs.names))), lag_in_samples(self.lag, self.tau, runs)
-        given = Given("flow", lag=lag, held=(), smoothing=smoothing_rows(self.smoothing))
-        check_nodes(runs, nodes, may_be_linear=True)
-        runs = unwrapped_phases(runs, one_of(self.check_phases, "check_phases", (False, True)))
+        given = Given(
+            "flow",
+            lag=lag,
+            held=(),
+            smoothing=smoothing_rows(self.smoothing),
+            baseline=given_baseline(self.baseline),
+        )
+        check_nodes(runs.between_empty_rows(), nodes, may_be_linear=True)
+        cleaning = Cleaning(screens(self.outliers), are_angles=True)
+        runs = cleaning(unwrapped_phases(runs, one_of(self.check_phases, "check_phases", (False, True))))
+        check_margins(runs, 0, 1)
 
         layout = Layout(order, _general_pairs(self.coupling, len(nodes)))
-        plan, fit = solve_phases(source, runs, layout, given)
+        plan, fit, outliers = solve_phases(source, runs, layout, given, cleaning)
         locked, wanted = locked_pairs(runs, order), layout
         if is_auto(self.coupling):
             needed = needs_pairwise(runs, plan.equation, fit.solution.coef.value, phase_blocks(runs, plan))
             wanted = Layout(order, needed & ~locked)
             if wanted.pairwise.any() and fits_directly(wanted):
-                layout, (plan, fit) = wanted, solve_phases(source, runs, wanted, given)
+                layout, (plan, fit, _) = wanted, solve_phases(source, runs, wanted, given, cleaning)
         model = PhaseModel.of(
-            Recording.of(runs, runs.names, nodes, self.dt).read_from(source, runs),
+            Recording.of(runs, runs.names, nodes, self.dt, cleaning).read_from(source, runs, outliers),
             plan,
             fit,
             self.sparse,
@@ -150,7 +166,9 @@ class PhaseNetworkEstimator(DriftEstimator):
             pairs_left_out=wanted.pairwise & ~layout.pairwise,
             check_phases=self.check_phases,
         )
-        self._adopt(replace(model, p_value=link_p_values(runs, plan, model.full, layout)), runs.table)
+        self._adopt(
+            replace(model, p_value=link_p_values(plan.prepared(runs), plan, model.full, layout)), runs.table
+        )
 
         self.coupling_ = "pairwise" if layout.pairwise.any() else "difference"
         self.pairwise_, self.locked_ = layout.pairwise.copy(), locked.copy()

@@ -109,6 +109,7 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
 
         runs.table.register(self)
         self.changes_, self.estimators_, self._p_values = _change_table(runs, changes), estimators, p_values
+        self.outliers_ = pooled.outliers_
         self.change_points_, self.time_span_ = self.changes_["row"].to_numpy(), runs.stamps[[0, -1]]
         return self
 
@@ -174,7 +175,9 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
                 check_scalar(getattr(self, name), name, Integral, min_val=least)
 
     def _search(self, runs: Runs, plan: Plan, lag: int) -> tuple[Timeline, list[Change]]:
-        timeline = build_timeline(runs, replace(plan.equation, lag=lag), plan.support, self.min_size)
+        # A shift of level is a change.
+        equation = replace(plan.equation, lag=lag, baseline=replace(plan.equation.baseline, window=0))
+        timeline = build_timeline(runs, equation, plan.support, self.min_size)
         return timeline, find_changes(timeline, self.n_changes, self.alpha)
 
     def __sklearn_tags__(self) -> Tags:
@@ -197,18 +200,13 @@ def _regime_fits(
     }
     fits, estimator = [], clone(pooled).set_params(**shared)
     for start, stop in pairwise([0, *(change.rows[0] for change in changes), len(runs.values)]):
-        X = runs.values[start:stop]
+        rows = slice(start, stop) if runs.rows is None else runs.rows[start:stop]
+        X = runs.table.values[rows]
         X = X if runs.table.labels is None else pd.DataFrame(X, columns=runs.table.labels, copy=False)
         part = None
-        if y is not None and runs.targets is not None:
-            part = replace(
-                y, values=runs.targets[start:stop], indexes=[None], lengths=[stop - start], is_list=False
-            )
-        run = (
-            np.searchsorted(runs.starts, np.arange(start, stop), side="right")
-            if len(runs.starts) > 1
-            else None
-        )
+        if y is not None:
+            part = replace(y, values=y.values[rows], indexes=[None], lengths=[stop - start], is_list=False)
+        run = np.searchsorted(runs.breaks, np.arange(start, stop), side="right") if len(runs.breaks) else None
         fits.append(_quietly_fitted(estimator, X, part, time=runs.stamps[start:stop], trajectory=run))
     return fits
 

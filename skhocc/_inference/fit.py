@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -21,6 +21,7 @@ from skhocc._moments import (
 from skhocc._moments.blocks import affordable_blocks, taper_for, wanted_blocks
 from skhocc._moments.sums import MOST_BLOCK_CELLS, block_cells
 from skhocc._runs import Runs
+from skhocc._runs.outliers import Outliers
 from skhocc._runs.source import Source
 
 # First-order errors are too small where the correlators' strength is below WEAK, and the first-stage F
@@ -42,6 +43,7 @@ class Fit:
     alternatives: np.ndarray  # the changes of the right-hand side that would give the other defensible fits
     moments: Moments | None = None  # of each block, where they were kept
     inflation: float = 1.0  # of the moment residuals, for the blocks' overlap
+    coverage: float = 1.0  # the strength that perfect correlators would have
 
     @cached_property
     def solution(self) -> Solution:
@@ -72,7 +74,9 @@ class Fit:
             self.system.terms.factor
             @ self.system.solve(self.system.of_orthonormal(probes * self.counts.sum()))[0]
         )
-        return np.sqrt(ratio(self.solution.used.sum(axis=1), np.sum(response**2, axis=(0, 2))))
+        return (
+            np.sqrt(ratio(self.solution.used.sum(axis=1), np.sum(response**2, axis=(0, 2)))) / self.coverage
+        )
 
     def is_weak(self, smoothing: int = 1) -> np.ndarray:
         """The equations whose correlators are weak, unless many rows or `smoothing` make up for it."""
@@ -95,21 +99,26 @@ def fit_recording(
     pilot: Runs,
     equation: Equation,
     support: np.ndarray,
+    prepare: Callable[[Runs], Runs],
     *,
     memory: int = 0,
     is_tapered: bool = False,
-    prepare: Callable[[Runs], Runs] | None = None,
-) -> Fit:
+) -> tuple[Fit, Outliers | None]:
     """The fit to all rows, with errors from blocks that outlast the equation's margins and `memory` rows.
 
-    `prepare` is whatever was done to the `pilot` runs after they were read.
+    `prepare` is whatever was done to the `pilot` runs after they were read. If those are not all the
+    rows, the cells that it sets aside are returned, too.
     """
     margin = equation.before + equation.after
     if source.is_lazy:
-        sums = source.summed(pilot, margin, partial(_sum_piece, equation, is_tapered, prepare))
-        return fit_running(sums, support, is_tapered, memory)
-    blocks = Blocks.covering(pilot, affordable(equation), max(memory, margin - 1), is_tapered)
-    return fit_equation(pilot, equation, blocks, support)
+        sums, outliers = source.summed(
+            pilot, margin, prepare, lambda runs, weight: RunningMoments.of(runs, equation, weight, is_tapered)
+        )
+        return fit_running(sums, support, is_tapered, memory), outliers
+    blocks = Blocks.covering(
+        pilot, affordable(equation), max(memory, margin - 1), is_tapered, equation.shortest_block
+    )
+    return fit_equation(pilot, equation, blocks, support), None
 
 
 def affordable(equation: Equation, cells: int = INFLUENCE_CELLS) -> int:
@@ -187,9 +196,3 @@ def _finished(
         sizes = np.linalg.norm(system.terms.factor @ system.solve(sums)[0], axis=1, keepdims=True)
         residuals[:, is_exact] = system.of_orthonormal(ROUNDING * counts.sum() * sizes * signs)[:, is_exact]
     return Fit(system, residuals, counts, residuals[:0], moments, inflation)
-
-
-def _sum_piece(
-    equation: Equation, is_tapered: bool, prepare: Callable[[Runs], Runs] | None, runs: Runs, weight: int
-) -> RunningMoments | None:
-    return RunningMoments.of(runs if prepare is None else prepare(runs), equation, weight, is_tapered)

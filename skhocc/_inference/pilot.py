@@ -9,7 +9,6 @@ import numpy as np
 from skhocc._inference.fit import INFLUENCE_CELLS, WEAK, Fit, affordable, fit_equation
 from skhocc._moments import Blocks, Equation
 from skhocc._runs import Runs
-from skhocc._terms import Design
 
 # Rows. A few can confirm that there is no memory, but it takes many to tell where one ends.
 SMALL, MEDIUM, LARGE = 1 << 13, 1 << 15, 1 << 18
@@ -30,11 +29,13 @@ class Pilot:
     _strengths: dict[Equation, float] = field(default_factory=dict, init=False)
 
     @classmethod
-    def of(cls, runs: Runs, whole: Blocks, design: Design, support: np.ndarray, n_rows: int) -> "Pilot":
+    def of(cls, runs: Runs, whole: Blocks, equation: Equation, support: np.ndarray, n_rows: int) -> "Pilot":
         """On about `n_rows` from all over `whole`: fewer if they are costly, and more if terms are many."""
+        design = equation.terms.design
         n_equations, n_places = design.index.shape
         affordable_rows = int(MOST_PRODUCTS / (n_equations * n_places * (3 + design.n_own)))
-        blocks = sample(runs, whole, max(min(n_rows, affordable_rows), SMALL, ROWS_PER_TERM * n_places))
+        fewest = max(SMALL, ROWS_PER_TERM * n_places, len(whole) * equation.shortest_block)
+        blocks = sample(runs, whole, max(min(n_rows, affordable_rows), fewest))
         return cls(runs, blocks, support, blocks.n_rows / whole.n_rows)
 
     def fit(self, equation: Equation) -> Fit:
@@ -63,7 +64,8 @@ class Pilot:
 
 def pilot_blocks(runs: Runs, equation: Equation, is_tapered: bool = False) -> Blocks:
     """All rows, in few enough blocks that the influences of many fits can be held at once."""
-    return Blocks.covering(runs, affordable(equation, INFLUENCE_CELLS // 32), is_tapered=is_tapered)
+    most = affordable(equation, INFLUENCE_CELLS // 32)
+    return Blocks.covering(runs, most, 0, is_tapered, equation.shortest_block)
 
 
 def sample(runs: Runs, whole: Blocks, n_rows: int) -> Blocks:

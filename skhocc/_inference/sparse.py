@@ -37,10 +37,10 @@ def select_terms(fit: Fit, residuals: Autocovariance) -> tuple[Fit, list[Rival]]
         is_exact * residuals.mean_square / INDEPENDENT_ERRORS,
         ratio(field.variance, solution.used.sum(axis=1)),
     )
-    others = []
+    others, distinct = [], solution.terms.distinct(fit.system.support)
     is_open = (is_exact | entangled.any(axis=1)) & ~solution.lacks_rows & (variance > 0)
     for equation in np.flatnonzero(is_open).tolist():
-        places = np.flatnonzero(fit.system.support[equation])
+        places = np.flatnonzero(distinct[equation])
         if len(places) > MOST_SEARCHED:
             support[equation] |= entangled[equation] & np.any(support[equation] & entangled[equation])
             continue

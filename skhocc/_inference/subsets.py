@@ -13,6 +13,7 @@ RIDGE = 1e-11  # keeps the columns independent
 PATIENCE = 12  # subsets that are examined after the best
 BRANCHES = 3  # of each kind of move
 CLOSE = 6  # the excess of cost at which another subset is a twentieth as likely
+NARROW = 2  # the same for one that only adds terms, as some term nearly always could
 MOST_RIVALS = 5
 # Residuals below EXACT of the drift, and correlated by over SMOOTH_ERROR from row to row, are a solver's
 # error. Some term always fits a part of that, so they count as no more than INDEPENDENT_ERRORS rows.
@@ -21,7 +22,7 @@ EXACT, SMOOTH_ERROR, INDEPENDENT_ERRORS = 0.03, 0.3, 30
 
 @dataclass(frozen=True)
 class Rival:
-    """A set of terms that fits about as well without one of those chosen. More terms always would."""
+    """A set of terms that fits about as well without one of those chosen; or hardly worse, with more."""
 
     support: np.ndarray
     odds: float  # for it, against the chosen set
@@ -37,7 +38,7 @@ class Rival:
         close = sorted(
             (cost / unit, each)
             for each, cost in excess.items()
-            if cost < CLOSE * unit and not {*each} >= {*chosen}
+            if each != chosen and cost < (NARROW if {*each} > {*chosen} else CLOSE) * unit
         )
         return [cls(mask(each), float(np.exp(-max(cost, 0) / 2))) for cost, each in close[:MOST_RIVALS]]
 

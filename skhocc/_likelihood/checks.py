@@ -14,20 +14,28 @@ FAINT = 0.05  # of the measurement variance: the process noise in a step below w
 
 def is_exact(latest: Pass) -> bool:
     """Whether all that is left is the error of a solver: tiny, and either smooth or below the least noise."""
-    guess, innovations = latest.guess, np.nan_to_num(latest.innovations)
-    motion = np.mean(np.diff(latest.smoothed.path[guess.series.is_own], axis=0) ** 2, axis=0)
-    step = guess.series.steps.sum() / len(innovations)
-    if not np.all(guess.measurement_noise + guess.intensity * step < EXACT**2 * motion):
+    (kicks, motion), innovations = _steps(latest), np.nan_to_num(latest.innovations)
+    if not np.all(latest.guess.measurement_noise + kicks < EXACT**2 * motion):
         return False
-    squares = np.sum(innovations**2, axis=0)
-    memory = ratio(np.sum(innovations[1:] * innovations[:-1], axis=0), squares)
-    return bool(np.abs(memory).max() > SMOOTH_ERROR or squares.min() < len(innovations) / 4)
+    return bool(np.abs(memory(latest)).max() > SMOOTH_ERROR or np.mean(innovations**2, axis=0).min() < 0.25)
 
 
 def is_driven(latest: Pass) -> bool:
-    guess = latest.guess
-    step = guess.series.steps.sum() / np.count_nonzero(guess.series.is_own)
-    return bool(np.any(guess.intensity * step > FAINT * guess.measurement_noise))
+    kicks, motion = _steps(latest)
+    return bool(np.any(kicks > np.maximum(FAINT * latest.guess.measurement_noise, (EXACT / 3) ** 2 * motion)))
+
+
+def memory(latest: Pass) -> np.ndarray:
+    """The correlation of each node's successive innovations."""
+    innovations = np.nan_to_num(latest.innovations)
+    return ratio(np.sum(innovations[1:] * innovations[:-1], axis=0), np.sum(innovations**2, axis=0))
+
+
+def _steps(latest: Pass) -> tuple[np.ndarray, np.ndarray]:
+    """Each node's mean square from row to row: of the process noise, and of the path."""
+    series = latest.guess.series
+    motion = np.mean(np.diff(latest.smoothed.path[series.is_own], axis=0) ** 2, axis=0)
+    return latest.guess.intensity * series.steps.sum() / np.count_nonzero(series.is_own), motion
 
 
 def are_white(latest: Pass) -> bool:
@@ -40,7 +48,9 @@ def are_white(latest: Pass) -> bool:
         return ratio(later.T @ earlier, np.sqrt(later.T**2 @ earlier**2))
 
     own = np.array([np.diag(scores(each)) for each in range(1, min(DISTANCES, len(values) // 4) + 1)])
-    tests = [scores(0)[np.triu_indices(size, 1)], scores(1), own, own.sum(axis=0) / np.sqrt(max(len(own), 1))]
+    # Measurement noise that nodes share biases nothing, unless process noise can take its place.
+    shared = scores(0)[np.triu_indices(size * is_driven(latest), 1)]
+    tests = [shared, scores(1), own, own.sum(axis=0) / np.sqrt(max(len(own), 1))]
     p_values = [special.chdtrc(each.size, np.sum(each**2)) for each in tests if each.size]
     return bool(min(p_values) * len(p_values) > STRICT)
 

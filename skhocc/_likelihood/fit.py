@@ -11,6 +11,7 @@ from skhocc._likelihood.filtering import Pass, run
 from skhocc._likelihood.problem import Problem
 from skhocc._likelihood.scoring import EVIDENT, from_afar, maximise
 from skhocc._likelihood.selection import Selection
+from skhocc._moments import Whitening
 
 MOST_PASSES, TOLERANCE = 40, 0.003
 FEW_ROWS = 256  # among which measurement noise that matters can go unseen
@@ -36,9 +37,11 @@ class LikelihoodFit:
     is_constant: bool  # any noise that drives the system is of one size throughout
 
 
-def fit_likelihood(problem: Problem, support: np.ndarray, sparse: bool) -> LikelihoodFit | None:
+def fit_likelihood(
+    problem: Problem, support: np.ndarray, terms: Whitening, sparse: bool
+) -> LikelihoodFit | None:
     """None if it finds no finite likelihood."""
-    selection, is_estimated = Selection(problem, support), np.isnan(problem.known[problem.measurement])
+    selection, is_estimated = Selection(problem, support, terms), np.isnan(problem.known[problem.measurement])
     first = selection.best() if sparse else None
     if sparse and first is None:
         return None
@@ -60,7 +63,7 @@ def fit_likelihood(problem: Problem, support: np.ndarray, sparse: bool) -> Likel
     is_free[problem.measurement] = is_estimated & ((variance > 0) | (len(problem.series) < FEW_ROWS))
     whole = run(last.smoothed, support) if sparse else last
     whole = whole if np.isfinite(whole.deviance) else last
-    is_exact, innovations = checks.is_exact(last), np.nan_to_num(last.innovations)
+    is_exact = checks.is_exact(last)
     coef = _estimate(last, is_free, is_exact)
     return LikelihoodFit(
         replace(coef, value=last.guess.coef),
@@ -73,7 +76,7 @@ def fit_likelihood(problem: Problem, support: np.ndarray, sparse: bool) -> Likel
         int(np.sum((problem.series.steps[:-1] > 0) & (problem.series.steps[1:] == 0))),
         last.deviance + (selection.price(last) if sparse else 0),
         selection.rivals(last, whole) if sparse and whole is not last else [],
-        np.sum(innovations[1:] * innovations[:-1], axis=0) / np.maximum(np.sum(innovations**2, axis=0), 1),
+        checks.memory(last),
         last.has_converged,
         bool(np.any(variance > EVIDENT * errors)),
         not is_exact and checks.is_driven(last),

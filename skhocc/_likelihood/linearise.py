@@ -1,5 +1,6 @@
 """Every step at once, integrated from a path and linearised about it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,10 +25,26 @@ def linearise(
     series: Series, design: Design, coef: np.ndarray, path: np.ndarray, spread: np.ndarray, is_map: bool
 ) -> Linearised:
     """The terms are averaged over the state's variance, `spread`, so that their bends cause no bias."""
+    bounds = series.bounds + REACH * np.outer([-1, 1], np.ptp(series.bounds, axis=0))
+    if design.program.foreign:  # a user's function may have a pole at zero, or refuse states beyond the data
+        bounds = np.where(np.sign(bounds) == np.sign(series.bounds), bounds, series.bounds / 2)
+        with suppress(ValueError):
+            return _within(bounds, series, design, coef, path, spread, is_map)
+        bounds = series.bounds
+    return _within(bounds, series, design, coef, path, spread, is_map)
+
+
+def _within(
+    bounds: np.ndarray,
+    series: Series,
+    design: Design,
+    coef: np.ndarray,
+    path: np.ndarray,
+    spread: np.ndarray,
+    is_map: bool,
+) -> Linearised:
     nodes, steps, start, size = list(series.nodes), series.steps, path.T, len(series.nodes)
-    # A user's function is known to be defined only where there is data.
-    margin = (0 if design.program.foreign else REACH) * np.ptp(series.bounds, axis=0)
-    low, high = (series.bounds + np.outer([-1, 1], margin))[..., None]
+    low, high = bounds[..., None]
 
     def drift(states: np.ndarray, stage: int) -> np.ndarray:
         columns = series.inputs[stage].T.copy()

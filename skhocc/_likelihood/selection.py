@@ -3,12 +3,14 @@
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from scipy import linalg
 
 from skhocc._inference.subsets import INDEPENDENT_ERRORS, Rival, Search, Subset, prices
 from skhocc._likelihood.checks import is_exact
 from skhocc._likelihood.filtering import Pass, run
 from skhocc._likelihood.problem import Problem
 from skhocc._likelihood.scoring import from_afar, maximise
+from skhocc._moments import Whitening
 
 # A search starts from a rough fit of all terms, of those of low degree, or of none.
 FIRST_DEGREES = (np.inf, 2, -1)
@@ -24,11 +26,15 @@ class Selection:
 
     problem: Problem
     support: np.ndarray
+    terms: Whitening
     _fits: dict[Subset, Pass] = field(default_factory=dict, init=False)
     _steps: int = field(default=0, init=False)
 
     def __post_init__(self) -> None:
         self._degrees = self.problem.design.degrees
+        self._relations = linalg.block_diag(
+            *(self.terms.relations(at, np.flatnonzero(used)) for at, used in enumerate(self.support))
+        )
         self._n_rows = self.problem.series.n_steps
         self._prices = np.concatenate(
             [prices(each[used], self._n_rows) for each, used in zip(self._degrees, self.support, strict=True)]
@@ -38,8 +44,8 @@ class Selection:
         """None if no fit is finite. A start that leaves nothing to explain, or adds nothing, is the last."""
         found = None
         for degree in FIRST_DEGREES:
-            free = self.support & (self._degrees <= degree)
-            if self._is_spent or (degree < np.inf and np.array_equal(free, self.support)):
+            free = self.independent & (self._degrees <= degree)
+            if self._is_spent or (degree < np.inf and np.array_equal(free, self.independent)):
                 continue
             end = self._climb(from_afar(self.problem, free, ROUGH_PASSES, 1.0))
             if not self._fits:
@@ -52,6 +58,10 @@ class Selection:
             if is_undriven or is_exact(self._fits[found]) or end == found == earlier:
                 break
         return None if found is None else self._fits[found]
+
+    @property
+    def independent(self) -> np.ndarray:
+        return self._mask(tuple(np.flatnonzero(np.diag(self._relations)).tolist()))
 
     def cost(self, subset: Subset) -> float:
         inflation = max(map(self._inflation, self._fits.values()))
@@ -101,7 +111,8 @@ class Selection:
         return current
 
     def _search(self, whole: Pass) -> Search:
-        columns = whole.factor[: len(self._prices), : len(self._prices)]
+        # Where the terms are redundant, their sum can still make a fit stiff, which would pass for precision.
+        columns = whole.factor[: len(self._prices), : len(self._prices)] @ self._relations
         target = whole.factor[: len(columns), -1] + columns @ whole.guess.coef[self.support]
         return Search(columns, target, self._prices * self._inflation(whole))
 

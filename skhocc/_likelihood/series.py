@@ -27,7 +27,7 @@ class Series:
     @classmethod
     def of(cls, runs: Runs, nodes: tuple[int, ...]) -> "Series":
         """A run goes on through a row that lacks some nodes, but not if it lacks all, or an input."""
-        values = runs.values.astype(float)
+        values = runs.observed
         missing = np.isnan(values)
         rows = np.flatnonzero(~missing[:, nodes].all(axis=1) & ~np.delete(missing, nodes, axis=1).any(axis=1))
         goes_on = np.append(np.diff(rows) == 1, False) & ~np.isin(rows + 1, runs.breaks)
@@ -106,8 +106,11 @@ class Series:
     def averaged(self, most: int, variance: np.ndarray) -> tuple["Series", int]:
         """With up to `most` rows of this measurement `variance` in each one, while their means move little.
 
-        That loses nothing if no noise drives the nodes. It ignores inputs.
+        That loses nothing if no noise drives the nodes. Missing cells lie on straight lines.
         """
+        values, noise = self.inputs[0].copy(), np.zeros(self.inputs.shape[2])
+        values[:, self.nodes], noise[list(self.nodes)] = self.filled, variance
+        noise[list(self.nodes)] /= np.mean(~np.isnan(self.observed), axis=0)
         starts = np.flatnonzero(np.append(True, self.steps[:-1] == 0))
         lengths = np.diff(starts, append=len(self))
         for width in (most >> halving for halving in range(most.bit_length() - 1)):
@@ -117,10 +120,10 @@ class Series:
             goes_on, rows = np.diff(run, append=-1) == 0, firsts[:, None] + np.arange(width)
             if np.count_nonzero(goes_on) * width < len(self) / 2 or len(run) <= 2 * STRIDE:
                 continue
-            times, means = self.times[rows], self.observed[rows].mean(axis=1)
+            times, means = self.times[rows], values[rows].mean(axis=1)
             steps, changes = np.diff(times.mean(axis=1), append=0), np.diff(means, axis=0, append=np.nan)
             if not np.all(
-                np.nanmean(changes[goes_on] ** 2, axis=0) - 2 * variance / width < (STILL * self.scale) ** 2
+                np.mean(changes[goes_on] ** 2, axis=0) - 2 * noise / width <= STILL**2 * values.var(axis=0)
             ):
                 continue
             # The mean of a curve lies off it, by half its second derivative times the variance of the times.
@@ -131,13 +134,13 @@ class Series:
                 2 * (slopes[STRIDE:] - slopes[:-STRIDE]) / (centres[2 * STRIDE :] - centres[: -2 * STRIDE])
             )
             is_inside = (run[2 * STRIDE :] == run[: -2 * STRIDE])[:, None]
-            bends = np.pad(np.nan_to_num(bends) * is_inside, ((STRIDE, STRIDE), (0, 0)), mode="edge")
+            bends = np.pad(bends * is_inside, ((STRIDE, STRIDE), (0, 0)), mode="edge")
             means -= bends * times.var(axis=1)[:, None] / 2
             return Series(
                 self.nodes,
-                means,
+                np.where(np.isnan(self.observed[rows]).mean(axis=1) < 0.9, means[:, self.nodes], np.nan),
                 steps * goes_on,
-                self.inputs[:, firsts],
+                np.broadcast_to(means, (3, *means.shape)),
                 self.rows[firsts],
                 self.is_own[firsts],
             ), width

@@ -1,6 +1,6 @@
 """A fitted drift: the function, its variables, how a step is formed, and the clock."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -35,13 +35,13 @@ class DriftModel:
     full_strength: np.ndarray
     system: System  # the sums, which later rows can be added to
     rivals: list[Rival]  # of the selected terms
+    aside: str = field(default="", kw_only=True)  # why the other method was not taken
 
     @classmethod
     def of(cls, recording: Recording, plan: Plan, fit: Fit, sparse: bool, **more: Any) -> Self:
-        fit, other_lags = (
-            fit.spanning(plan.rule_alternatives + plan.path.remainder),
-            list(plan.path.alternatives.values()),
-        )
+        fit = replace(fit, coverage=plan.coverage) if plan.coverage < 1 else fit
+        fit = fit.spanning(plan.rule_alternatives + plan.path.remainder)
+        other_lags = list(plan.path.alternatives.values())
         full = fit.spanning(other_lags)
         chosen, rivals = full, list[Rival]()
         if sparse:
@@ -114,7 +114,8 @@ class DriftModel:
         return {
             "Rows": recording.describe_rows(counts.sum()),
             "Time": f"rates are per {recording.unit}; dt = {recording.dt:.6g}",
-            "Method": "correlations",
+            **recording.facts,
+            "Method": f"correlations{self.aside}",
             **diagnostics.choices(self),
             "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(counts)} blocks",
         }
@@ -123,7 +124,7 @@ class DriftModel:
         """The rows, with the nodes' best estimates in place of what was measured."""
         series = Series.of(runs, tuple(self.recording.node_columns("states")))
         problem = Problem.of(series, self.function.design, self.step.is_map, self.step.held)
-        values = runs.values.astype(float)
+        values = runs.observed
         values[series.rows[:, None], series.nodes] = smoothed_states(problem, self.solution.coef.value)
         return values
 
@@ -135,12 +136,10 @@ class DriftModel:
             raise ValueError(
                 "This model was fitted to a given y, so it needs y here too: pass velocities(states)."
             )
-        runs = self.recording.read(table, targets, time, trajectory)
+        return self.prepare(self.recording.read(table, targets, time, trajectory))
+
+    def prepare(self, runs: Runs) -> Runs:
+        """What `read` does to runs once they are read; the pieces of a recording need it, too."""
         if self.step.is_map:
             self.recording.check_equal_steps(runs)
-        return runs
-
-    @staticmethod
-    def prepare(runs: Runs) -> Runs:
-        """What `read` does to runs once they are read; the pieces of a Dask collection need it, too."""
-        return runs
+        return self.plan.prepared(self.recording.cleaning(runs), self.residuals)

@@ -4,10 +4,23 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from skhocc._model.levels import blind_to_levels
 from skhocc._model.step import Step
 from skhocc._moments import Sides, Whitening
 from skhocc._runs import Window
 from skhocc._terms import Design
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """What acts on the nodes besides the terms and the noise, and must not bias the fit."""
+
+    window: int = 0  # the rows over which a level counts as constant, within a run; 0 for one level in all
+    periods: tuple[float, ...] = ()
+    is_stationary: bool = False  # each run starts in balance with its level
+
+    def __bool__(self) -> bool:
+        return bool(self.window or self.periods)
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,7 @@ class DriftEquation:
     step: Step = field(default_factory=Step)
     correlators: Whitening | None = None
     smoothing: int = 1
+    baseline: Baseline = field(default_factory=Baseline)
 
     @property
     def before(self) -> int:
@@ -38,6 +52,10 @@ class DriftEquation:
         )
 
     @property
+    def shortest_block(self) -> int:
+        return self.baseline.window
+
+    @property
     def designs(self) -> list[Design]:
         return [each.design for each in (self.terms, self.correlators) if each is not None]
 
@@ -48,14 +66,25 @@ class DriftEquation:
         stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], rows.length))
         self.step.mean(rows, values, self.terms, stacked[: len(values)])
         self._velocities(rows, stacked[len(values) :])
+        if self.baseline.periods and (cycles := window.runs.cycles) and cycles.of_residuals.size:
+            forces = cycles.at(window.rows, cycles.of_residuals)
+            stacked[len(values) :] -= (
+                sum(rows.at(forces, each) for each in range(self.step.span)) / self.step.span
+            )
         weights = self.step.weights(rows, self.dt)
         if self.smoothing > 1:
             stacked *= (1 if weights is None else weights) / self.smoothing
             for doubling in range(self.smoothing.bit_length() - 1):
                 stacked = stacked[..., : -(2**doubling)] + stacked[..., 2**doubling :]
             weights = window.weights
-        earlier = values if self.correlators is None else self.correlators(window.values)
-        return Sides(window.at(earlier, -self.lag), stacked, weights)
+        known = values if self.correlators is None else None
+        earlier = window.earlier(self.lag, self.correlators or self.terms, known, bool(self.baseline.periods))
+        if self.baseline.window:  # the first is the constant, whose coefficient is then the mean level
+            stretches = window.stretches(window.at(window.rows), self.baseline.window)
+            earlier = np.concatenate(
+                [earlier[:1], blind_to_levels(earlier[1:], weights, stretches, self.baseline.is_stationary)]
+            )
+        return Sides(earlier, stacked, weights)
 
     def _velocities(self, window: Window, out: np.ndarray) -> None:
         span = self.step.span

@@ -84,6 +84,7 @@ class LikelihoodModel(DriftModel):
         facts = {name: facts[name] for name in ("Rows", "Time", "Dynamics", "Held inputs") if name in facts}
         facts |= {
             "Rows": self.recording.describe_rows(self.full.counts.sum()),
+            **self.recording.facts,
             "Method": f"likelihood{averaged}",
         }
         facts |= {

@@ -10,20 +10,19 @@ from skhocc._inference.subsets import CLOSE, EXACT
 from skhocc._likelihood.fit import FEW_ROWS, LikelihoodFit, fit_likelihood
 from skhocc._likelihood.problem import MOST_CELLS, RESOLUTION, Problem
 from skhocc._likelihood.series import Series
+from skhocc._model.choices.driven import is_driven
 from skhocc._model.diagnostics import COARSE
 from skhocc._model.drift import DriftModel
 from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.plan import Given
-from skhocc._moments import Blocks, sweep
 from skhocc._runs import Runs
+from skhocc._runs.cells import Mark
 
 METHODS = ("correlations", "likelihood")
 MODEST, MOST = 3e8, 1.5e10  # multiplications in one pass
 MOST_ROWS = 10_000  # at a modest cost, however few the terms
 FEWEST_ROWS = 100  # that a modest cost must allow
 SHORT = 2048  # rows, up to which the likelihood gains even where noise drives the system
-PROBES = 32
-DRIVEN = 4  # times the variance that measurement noise alone would cause
 GAIN = 2  # in variance, over perfect correlators
 
 
@@ -32,13 +31,16 @@ def is_rather_a_flow(model: DriftModel, runs: Runs) -> bool:
     is_doubtful = model.full.counts.sum() < FEW_ROWS or model.plan.evident_noise.any()
     if not (model.step.is_map and is_doubtful and len(runs.values) <= min(SHORT, MODEST / _row_cost(model))):
         return False
-    jumps = _problem(model, Series.of(runs, _nodes(model)))
-    if not _has_rows(jumps, model.plan.support, sparse=True):
+    jumps, support = (
+        _problem(model, Series.of(runs, _nodes(model))),
+        model.full.terms.distinct(model.plan.support),
+    )
+    if not _has_rows(jumps, support, sparse=True):
         return False
-    flow = fit_likelihood(replace(jumps, is_map=False, held=()), model.plan.support, sparse=True)
+    flow = fit_likelihood(replace(jumps, is_map=False, held=()), support, model.full.terms, sparse=True)
     if flow is None or not flow.has_converged or not flow.used.any() or flow.is_driven:
         return False
-    other = fit_likelihood(jumps, model.plan.support, sparse=True)
+    other = fit_likelihood(jumps, support, model.full.terms, sparse=True)
     return other is None or flow.cost < other.cost + CLOSE
 
 
@@ -48,16 +50,26 @@ def by_likelihood(model: DriftModel, runs: Runs, given: Given, sparse: bool, is_
     if found is None:
         return model
     series, width, is_thinned = found
-    problem, free = _problem(model, series), model.plan.support if sparse else model.full.used
+    problem, free = (
+        _problem(model, series),
+        model.full.terms.distinct(model.plan.support) if sparse else model.full.used,
+    )
     if given.measurement_noise is not None:
         problem = problem.knowing(problem.measurement, given.measurement_noise / width)
     has_rows = _has_rows(problem, free, sparse)
-    fit = fit_likelihood(problem, free, sparse) if has_rows else None
+    fit = fit_likelihood(problem, free, model.full.terms, sparse) if has_rows else None
     if fit is None and is_demanded:
         cause = "diverges from every start" if has_rows else "needs twice as many rows as terms"
         raise ValueError(f"The likelihood {cause}. Use fewer terms, or method='correlations'.")
     if fit is None or not (is_demanded or _is_better(fit, model, runs, is_thinned)):
-        return model
+        flaw = (
+            "did not converge"
+            if fit is None or not fit.has_converged
+            else None
+            if fit.is_white
+            else "left coloured innovations"
+        )
+        return replace(model, aside=f"; the likelihood {flaw}") if flaw and has_rows else model
     return LikelihoodModel.after(model, replace(fit, measurement_noise=width * fit.measurement_noise), width)
 
 
@@ -79,10 +91,12 @@ def _affordable_rows(model: DriftModel, runs: Runs) -> tuple[Series, int, bool] 
     if most < min(len(runs.values), FEWEST_ROWS) or not _would_gain(model, runs, most):
         return None
     series, width = Series.of(runs, _nodes(model)), 1
-    is_plain = len(series.nodes) == len(runs.names) and not model.step.is_map
+    is_plain = not (model.step.held or model.step.is_map)
     if len(series) > SHORT and is_plain and model.plan.evident_noise.any() and not _is_driven(model, runs):
         series, width = series.averaged(-(-len(series) // min(most, SHORT)), model.plan.evident_noise)
-    if len(series) * np.median(model.full_strength) ** 2 > GAIN * most and not _is_coarse(model, runs):
+    if _is_noisy_map(model):  # the correlations are then biased, however many their rows
+        most = min(most, 2 * SHORT)
+    elif len(series) * np.median(model.full_strength) ** 2 > GAIN * most and not _is_coarse(model, runs):
         return None
     return series.thinned(most), width, len(series) > most
 
@@ -115,28 +129,38 @@ def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
         _is_coarse(model, runs)
         or is_weak
         or (is_flow and n_rows < FEW_ROWS)
-        or n_rows < 0.8 * _rows_with_data(runs)
+        or _is_gappy(runs)
+        or _is_noisy_map(model)
     ):
         return True
     if plan.evident_noise.any() or plan.measurement_noise.any():
         return bool(n_rows <= SHORT or not _is_driven(model, runs))
     if not is_flow:
-        # Slopes of both signs hide measurement noise from the residuals of a nonlinear map that fits well.
-        left = np.median(ratio(plan.path.autocovariance.mean_square * runs.dt**2, _spreads(model)))
-        return bool(
-            n_rows <= SHORT and RESOLUTION**2 < left < 0.25 and not model.function.design.terms.is_linear
-        )
+        return False
     is_exact = np.all(plan.path.autocovariance.mean_square < (3 * EXACT) ** 2 * field.size)
     bias = np.sum(field.alternatives[: len(plan.rule_alternatives)] ** 2, axis=-1).max(axis=0, initial=0)
     bias = bias + _uneven_error(model, runs) ** 2 * field.size
     return bool(is_exact or (n_rows <= most and np.any(bias > field.variance)))
 
 
-def _rows_with_data(runs: Runs) -> int:
-    """Those that could have a next sample, if missing cells were no obstacle."""
-    if not runs.table.has_nan:
-        return 0
-    return int(np.count_nonzero(~np.isnan(runs.values).all(axis=1))) - len(runs.breaks)
+def _is_noisy_map(model: DriftModel) -> bool:
+    """Whether it may be: slopes of both signs hide measurement noise from a nonlinear map that fits well."""
+    left = np.median(
+        ratio(model.plan.path.autocovariance.mean_square * model.recording.dt**2, _spreads(model))
+    )
+    is_unlagged = model.step.is_map and model.equation.lag == 0
+    return bool(is_unlagged and RESOLUTION**2 < left < 0.25 and not model.function.design.terms.is_linear)
+
+
+def _is_gappy(runs: Runs) -> bool:
+    """Whether a fifth of the rows are lost, or so many cells are on bridges that their error may show."""
+    if runs.cells is None:
+        return False
+    n_rows = runs.count(0, 1)
+    is_bridged = len(runs.values) <= SHORT and np.mean(runs.cells.ages > 0) > 0.1
+    return bool(
+        is_bridged or n_rows < 0.8 * (np.count_nonzero(~np.isnan(runs.values).all(axis=1)) - len(runs.breaks))
+    )
 
 
 def _is_coarse(model: DriftModel, runs: Runs) -> bool:
@@ -159,28 +183,21 @@ def _spreads(model: DriftModel) -> np.ndarray:
 
 
 def _is_driven(model: DriftModel, runs: Runs) -> bool:
-    """Whether the residuals add up, over the drift's time scale, to more than measurement noise does."""
-    field, rates, dt = model.full.field, _squared_rates(model), model.recording.dt
-    longest = min(np.max(runs.stops - runs.starts) // 3, runs.count(0, 1) // 16)
-    length = 2 * max(1, int(min(ratio(1, dt * np.sqrt(np.median(rates))), longest)) // 2)
-    starts = runs.spread_rows(PROBES, length // 2, length + length // 2)
-    sums, residuals = np.zeros((len(starts), len(rates))), replace(model, solution=model.full).residuals
-    for chunk, window in sweep(runs, residuals, Blocks(starts, length, length)):
-        sums[chunk] += dt * residuals.weighted(window).sum(axis=-1).T
-    measured = model.plan.evident_noise * (2 / length + rates * dt**2 * length)
-    excess = ratio(np.sum(sums**2, axis=0), len(sums) * (measured + field.variance * (length * dt) ** 2))
-    return bool(np.median(excess) > DRIVEN)
+    return is_driven(runs, replace(model, solution=model.full).residuals, model.plan.evident_noise)
 
 
 def _is_better(fit: LikelihoodFit, model: DriftModel, runs: Runs, is_thinned: bool) -> bool:
     if not (fit.has_converged and fit.is_white and fit.is_constant):
         return False
-    if model.step.is_map and not (fit.has_measurement_noise or runs.table.has_nan):
+    if model.step.is_map and not (fit.has_measurement_noise or runs.cells is not None):
         return False  # least squares is then the likelihood's own answer
+    is_censored = runs.cells is not None and np.any(runs.cells.marks == Mark.CENSORED)
+    if fit.is_driven and (model.equation.baseline or is_censored):
+        return False  # it knows nothing of either
+    if not is_thinned or _is_noisy_map(model) or np.median(model.full_strength) < WEAK:
+        return True  # the correlations' errors are then no measure of them
     field = model.full.field
     own, other = (
         np.sum(each.stderr**2, axis=1) for each in (fit.full.map(model.full.terms.factor.__matmul__), field)
     )
-    return not is_thinned or bool(
-        np.median(ratio(own, other + _uneven_error(model, runs) ** 2 * field.size)) < 1
-    )
+    return bool(np.median(ratio(own, other + _uneven_error(model, runs) ** 2 * field.size)) < 1)

@@ -1,11 +1,17 @@
 """What is decided about a drift before its rows are summed, and the evidence for it."""
 
 from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
 
 import numpy as np
 
 from skhocc._inference import Autocovariance
-from skhocc._model.equation import DriftEquation
+from skhocc._model.cycles import with_cycles
+from skhocc._model.equation import Baseline, DriftEquation
+from skhocc._model.residuals import Residuals
+from skhocc._parameters import is_auto
+from skhocc._runs import Runs
 
 
 @dataclass(frozen=True)
@@ -18,6 +24,25 @@ class Given:
     held: tuple[int, ...] | None = None
     measurement_noise: np.ndarray | None = None
     smoothing: int | None = None
+    baseline: Baseline | None = None
+
+
+def given_baseline(setting: Any) -> Baseline | None:
+    """None for "auto"."""
+    if is_auto(setting):
+        return None
+    parts = {} if setting is None else setting
+    if isinstance(parts, dict) and {*parts} <= {"window", "periods", "stationary"}:
+        window, periods = parts.get("window") or 0, np.atleast_1d(parts.get("periods", ()))
+        are_periods = (
+            periods.dtype.kind in "fiu" and periods.ndim == 1 and np.all((periods > 0) & (periods < np.inf))
+        )
+        if isinstance(window, Integral) and (window == 0 or int(window) > 2) and are_periods:
+            return Baseline(int(window), tuple(periods.astype(float).tolist()), bool(parts.get("stationary")))
+    raise ValueError(
+        "baseline must be 'auto', None, or a dict with a 'window' of three or more rows, or 'periods' in units "
+        f"of time, such as {{'window': 500, 'periods': [24.0]}}; got {setting!r}."
+    )
 
 
 @dataclass(frozen=True)
@@ -54,6 +79,14 @@ class Plan:
     measurement_noise: np.ndarray  # and as the fit allows for it
     rule_error: float = np.nan  # of the trapezoid rule, relative to the drift; NaN where it was not measured
     rule_alternatives: list[np.ndarray] = field(default_factory=list)
+    longest_bridge: int | None = None
+    coverage: float = 1.0  # the strength of perfect correlators that are blind to the baseline
+    rough: Residuals | None = None  # of a first fit, which show the forces of any cycles
+
+    def prepared(self, runs: Runs, residuals: Residuals | None = None) -> Runs:
+        """Clean runs, as the equation reads them. Better `residuals` may be known by now."""
+        runs = runs.with_bridges(self.longest_bridge)
+        return with_cycles(runs, self.equation.baseline.periods, residuals or self.rough)
 
     @property
     def is_tapered(self) -> bool:

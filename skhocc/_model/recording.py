@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from skhocc._runs import Runs, Table, read_runs
+from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span, units_agree
 from skhocc._runs.order import UNRELATED, Seams, are_unrelated
+from skhocc._runs.outliers import Outliers
 from skhocc._runs.source import Source
 from skhocc._runs.table import listing
 from skhocc._runs.targets import check_targets
@@ -26,6 +28,9 @@ class Recording:
     n_runs: int | None  # None where it came in pieces
     sample: np.ndarray  # rows from all over it
     given_dt: Span | None  # the step, if the user gave it
+    cleaning: Cleaning
+    outliers: Outliers
+    n_left_out: int = 0  # early rows, that were summed under choices which later ones have overturned
     is_scalar: bool = False  # y was 1-D
     is_forward: bool = True  # the velocities are means over a step, not values at the rows
     is_step_known: bool = True  # False where y may be per another unit than that of the rows
@@ -34,11 +39,30 @@ class Recording:
 
     @classmethod
     def of(
-        cls, runs: Runs, nodes: list[str], owners: Sequence[int] | None, given_dt: Span | None
+        cls,
+        runs: Runs,
+        nodes: list[str],
+        owners: Sequence[int] | None,
+        given_dt: Span | None,
+        cleaning: Cleaning,
     ) -> "Recording":
         sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
-        columns, n_runs = None if owners is None else tuple(owners), int(np.sum(runs.stops - runs.starts > 1))
-        recording = cls(runs.names, nodes, columns, runs.dt, runs.unit, n_runs, sample, given_dt)
+        columns, n_runs = (
+            None if owners is None else tuple(owners),
+            int(np.sum(runs.reach.stops - runs.reach.starts > 1)),
+        )
+        recording = cls(
+            runs.names,
+            nodes,
+            columns,
+            runs.dt,
+            runs.unit,
+            n_runs,
+            sample,
+            given_dt,
+            cleaning,
+            Outliers.of(runs),
+        )
         doubt = f"{UNRELATED} If so, the fit is no drift, or one that any measurement noise has biased."
         return recording.noting("order", doubt if are_unrelated(runs) else None)
 
@@ -57,18 +81,29 @@ class Recording:
 
     def describe_rows(self, n_used: int) -> str:
         runs = "" if self.n_runs is None else f", in {self.n_runs:,} run{'s' * (self.n_runs > 1)}"
-        return f"{n_used:,} used{runs}"
+        left = f"; the first {self.n_left_out:,} were dropped when the choices changed" * bool(
+            self.n_left_out
+        )
+        return f"{n_used:,} used{runs}{left}"
+
+    @property
+    def facts(self) -> dict[str, str]:
+        """For a summary."""
+        return {"Cells set aside": str(self.outliers)} if self.outliers.counts else {}
 
     def noting(self, kind: str, message: str | None) -> "Recording":
         """With this finding, or without any of its kind."""
         others = {key: each for key, each in self.findings.items() if key != kind}
         return replace(self, findings=others if message is None else others | {kind: message})
 
-    def read_from(self, source: Source, runs: Runs) -> "Recording":
+    def read_from(self, source: Source, runs: Runs, outliers: Outliers | None = None) -> "Recording":
         """With what the form of the arguments implies. Of a Dask collection, the `runs` are only a pilot."""
         is_told = source.time is not None or source.trajectory is not None
         return replace(
-            self, n_runs=None if source.is_lazy else self.n_runs, seams=Seams.of(runs) if is_told else None
+            self,
+            n_runs=None if source.is_lazy else self.n_runs,
+            seams=Seams.of(runs) if is_told else None,
+            outliers=outliers or self.outliers,
         )
 
     def including(self, runs: Runs, share: float) -> "Recording":
@@ -92,7 +127,7 @@ class Recording:
             )
 
     def read(self, table: Table, targets: Table | None, time: Any, trajectory: Any) -> Runs:
-        """New runs, with time in the unit that the model's rates are per."""
+        """New runs, not yet cleaned, with time in the unit that the model's rates are per."""
         check_targets(targets, self.nodes)
         runs = read_runs(table, targets, dt=self.given_dt, time=time, trajectory=trajectory)
         if runs.unit == "sample" and self.unit != "sample":

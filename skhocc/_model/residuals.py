@@ -1,12 +1,13 @@
 """The noise of each step: the velocity, less the drift's mean over that step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from skhocc._inference import Autocovariance, ratio
-from skhocc._model.equation import DriftEquation, of_nodes
+from skhocc._model.equation import Baseline, DriftEquation, of_nodes
 from skhocc._model.function import Function
+from skhocc._model.levels import without_levels
 from skhocc._model.step import Step
 from skhocc._moments import Blocks, sweep
 from skhocc._runs import Runs, Window
@@ -29,11 +30,13 @@ class Residuals:
     after: int = 1
     before: int = 0
     reads: tuple[Design, ...] = ()  # any others that a reader of these residuals runs
+    baseline: Baseline = field(default_factory=Baseline)  # which they are rid of
 
     @classmethod
     def of(cls, drift: Function, equation: DriftEquation, nodes: tuple[int, ...] | None) -> "Residuals":
         """Of a `drift` that was fitted to this `equation`."""
-        return cls(drift, equation.step, nodes, equation.dt, len(drift.design.index), min(equation.after, 1))
+        size, after = len(drift.design.index), min(equation.after, 1)
+        return cls(drift, equation.step, nodes, equation.dt, size, after, baseline=equation.baseline)
 
     def __len__(self) -> int:
         return self.n_nodes
@@ -43,6 +46,17 @@ class Residuals:
         return [*self.reads, *([] if self.drift is None else self.drift.designs)]
 
     def __call__(self, window: Window) -> np.ndarray:
+        rates, cycles = self._with_baseline(window), window.runs.cycles
+        if self.baseline.periods and cycles and cycles.of_residuals.size:
+            rates -= cycles.at(window.rows, cycles.of_residuals)
+        if not self.baseline.window:
+            return rates
+        rows = window.firsts[:, None] + np.arange(rates.shape[-1])
+        is_step = window.runs.reach.has_margins(rows, 0, self.after)
+        is_step[:, -1] &= not self.after
+        return without_levels(rates, is_step, window.stretches(rows, self.baseline.window))
+
+    def _with_baseline(self, window: Window) -> np.ndarray:
         steps = self.dt if window.steps is None else window.steps[..., :-1]
         if window.targets is None:
             states = of_nodes(window.values, self.nodes)
@@ -80,14 +94,41 @@ class Residuals:
         return rates if weights is None else rates * weights
 
     def of_rows(self, runs: Runs) -> np.ndarray:
-        """`(n_rows, n_nodes)`, NaN where a row has no next sample."""
+        """`(n_rows, n_nodes)`, NaN where a node's cell or its next one was not measured."""
         result, row = np.empty((self.n_nodes, len(runs.values))), 0
         for _, window in sweep(runs, self, Blocks(np.array([0]), len(runs.values))):
             rates, row = window.at(self(window))[:, 0], row + window.length
+            if (bridges := window.bridges(self.nodes)) is not None:
+                rates[window.at(bridges[1])[:, 0] > 1] = np.nan
             result[:, row - window.length : row] = (
                 rates if window.weights is None else np.where(window.weights, rates, np.nan)
             )
         return result.T
+
+    def of_strides(self, runs: Runs, rows: np.ndarray, stride: int) -> np.ndarray:
+        """The mean velocities over the `stride` steps from each of `rows`, and roughly the residuals."""
+        assert self.drift is not None
+        ends = np.stack([rows, rows + stride], axis=1)
+        states = runs.values[ends].transpose(2, 0, 1).astype(float)
+        if runs.targets is None:
+            times = stride * runs.dt if runs.steps is None else np.add.reduceat(runs.steps, ends.ravel())[::2]
+            rates = np.diff(of_nodes(states, self.nodes))[..., 0] / times
+        else:
+            rates = np.add.reduceat(runs.targets, ends.ravel())[::2].T / stride
+        drift = self.drift.values(states, 1)
+        drift = (
+            drift[..., 0]
+            if stride == 1 and self.step.rule == "euler"
+            else (drift[..., 0] + drift[..., 1]) / 2
+        )
+        if self.baseline.periods and runs.cycles is not None:
+            drift += runs.cycles.at(rows + stride // 2, runs.cycles.of_residuals)
+        return np.array([rates, rates - drift])
+
+    def gaps(self, window: Window) -> np.ndarray | None:
+        """The steps at the window's own rows that lie on a bridge and do not end it."""
+        bridges = window.bridges(self.nodes)
+        return None if bridges is None else window.at(bridges[0] + 1 < bridges[1])
 
     def response(self, states: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         """The drift's Jacobian times `shifts` of the nodes."""

@@ -13,10 +13,10 @@ from math import comb
 import numpy as np
 
 from skhocc._inference import System, ratio
-from skhocc._model.choices import Pilots, plan_drift
+from skhocc._model.choices import Pilots, plan_recording
 from skhocc._model.drift import DriftModel
 from skhocc._model.equation import DriftEquation
-from skhocc._model.plan import Given
+from skhocc._model.plan import Given, Plan
 from skhocc._model.residuals import by_column
 from skhocc._model.step import OfStates
 from skhocc._moments import Blocks, Sides, moment_residuals, sum_moments, whiten
@@ -39,6 +39,7 @@ TestFunctions = Callable[[Runs, int], Terms]
 class _Test:
     """What all candidates are scored against on some rows."""
 
+    plan: Plan
     equation: DriftEquation  # its correlators are the functions of the earlier state
     gram: System  # of those
     strength: float
@@ -97,11 +98,12 @@ def drift_score(
     """
     check_margins(runs, 0, 1)
     owners = model.recording.owners if runs.targets is None else None
-    states = runs if owners else _as_states(runs)
+    states = runs if owners else runs.as_states()
     nodes = tuple(np.array(owners or range(len(model.labels)))[equations].tolist())
     rule = "euler" if model.step.is_map or not model.recording.is_forward else None
     given = Given(model.step.dynamics, rule, held=model.step.held if owners else (), smoothing=1)
     test = _remembered_test(states, nodes, functions, given)
+    states = test.plan.prepared(states)
     if owners:
         function = model.function.measured_with(test.measurement_noise)
         drift, designs = (lambda rows: function.values(rows, 1)[equations]), function.designs
@@ -116,15 +118,6 @@ def drift_score(
     # An error in the drift shows in the earlier state only as strongly as that tracks the present.
     loss += VARIANCE_WEIGHT * test.strength**2 * model.solution.field.variance[equations]
     return -float(np.mean(ratio(loss, np.where(test.scale > 0, test.scale, 1))))
-
-
-def _as_states(runs: Runs) -> Runs:
-    """The running sum of a given y: the states, up to an offset in each run."""
-    increments = np.nan_to_num(runs.velocities()) * (runs.dt if runs.steps is None else runs.steps[:, None])
-    states = np.cumsum(increments, axis=0) - increments
-    states -= states[runs.starts[np.searchsorted(runs.starts, np.arange(len(states)), side="right") - 1]]
-    table = replace(runs.table, values=states, labels=None)
-    return replace(runs, table=table, values=states, targets=None)
 
 
 def _remembered_test(runs: Runs, nodes: tuple[int, ...], functions: TestFunctions, given: Given) -> _Test:
@@ -147,13 +140,15 @@ def _build_test(runs: Runs, nodes: tuple[int, ...], functions: TestFunctions, gi
         return DriftEquation(whiten(Design(functions(runs, order), nodes), runs), nodes, runs.dt)
 
     cubic = reference(3)
-    plan = plan_drift(Pilots(runs, cubic, cubic.terms.design.support(), nodes), given)
+    plan = plan_recording(Pilots(runs, cubic, cubic.terms.design.support(), nodes), given)
     # Any bias left at the best lag for fitting would favour candidates that share it, so go one further.
     here, *longer = (each for each in plan.path.candidates if each.lag >= plan.path.lag)
     here = longer[0] if longer and longer[0].strength > 0.8 * here.strength else here
-    equation = replace(reference(5), lag=here.lag, step=plan.equation.step)
+    equation = replace(reference(5), lag=here.lag, step=plan.equation.step, baseline=plan.equation.baseline)
+    runs = plan.prepared(runs)
     gram = sum_moments(runs, OnCorrelators(equation), Blocks.covering(runs, 4)).total()
     return _Test(
+        plan,
         equation,
         System(equation.terms, gram, equation.terms.design.support()),
         min(here.strength, 1),

@@ -28,17 +28,20 @@ class Blocks:
 
     @classmethod
     def covering(
-        cls, runs: Runs, most: int = MOST_BLOCKS, memory: int = 0, is_tapered: bool = False
+        cls, runs: Runs, most: int = MOST_BLOCKS, memory: int = 0, is_tapered: bool = False, shortest: int = 0
     ) -> "Blocks":
         """All rows of the runs, in no more than about `most` blocks that outlast `memory` rows."""
-        n_rows = int(np.sum(runs.stops - runs.starts))
+        n_rows = int(np.sum(runs.reach.stops - runs.reach.starts))
+        most = min(most, max(1, n_rows // max(shortest, 1)))
         length = -(-n_rows // min(most, wanted_blocks(n_rows, memory, is_tapered)))
         return cls.of_length(runs, length, taper_for(length) * is_tapered)
 
     @classmethod
     def of_length(cls, runs: Runs, length: int, taper: int = 0) -> "Blocks":
-        starts = np.arange(runs.starts[0] - taper // 2, runs.stops[-1] + taper // 2, length)
-        return cls(starts[cls(starts - taper // 2, length + taper).counts(runs, 0, 0) > 0], length, taper)
+        starts = np.arange(runs.starts[0] - taper // 2, runs.limits[-1] + taper // 2, length)
+        return cls(
+            starts[cls(starts - taper // 2, length + taper).counts(runs.reach, 0, 0) > 0], length, taper
+        )
 
     def __len__(self) -> int:
         return len(self.starts)
@@ -71,7 +74,7 @@ class Blocks:
             return np.maximum(np.minimum(self.starts + self.length, stop) - np.maximum(self.starts, first), 0)
         passed = np.append(0, np.cumsum(stop - first))
         ends = np.stack([self.starts, self.starts + self.length])
-        run = np.maximum(np.searchsorted(runs.starts, ends, side="right") - 1, 0)
+        run = np.maximum(np.searchsorted(first, ends, side="right") - 1, 0)
         below = passed[run] + np.clip(ends - first[run], 0, (stop - first)[run])
         return below[1] - below[0]
 

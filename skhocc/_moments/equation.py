@@ -33,6 +33,9 @@ class Equation(Reader, Protocol):
     def correlators(self) -> Whitening | None:
         """The user's own; None where they are the terms at an earlier time (Eq. 15)."""
 
+    @property
+    def shortest_block(self) -> int: ...
+
     def sides(self, window: Window) -> Sides: ...
 
 

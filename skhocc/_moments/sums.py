@@ -126,6 +126,10 @@ class OnCorrelators:
         return self.equation.after
 
     @property
+    def shortest_block(self) -> int:
+        return self.equation.shortest_block
+
+    @property
     def designs(self) -> list[Design]:
         return self.equation.designs
 

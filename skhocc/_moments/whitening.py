@@ -65,6 +65,24 @@ class Whitening:
         is_same = all(map(np.array_equal, self.factor, other.factor))
         return None if is_same else self.factor.times(other.inverse)
 
+    def relations(self, equation: int, places: np.ndarray) -> np.ndarray:
+        """Column `j` holds the earlier of these places' shares in the `j`th, or just itself if it is needed."""
+        if self.is_complete:
+            return np.eye(len(places))
+        columns = self.factor.of_equation(equation)[:, places]
+        norms = np.linalg.norm(columns, axis=0)
+        factor = ordered_qr(columns, norms, self.tolerance)[1]
+        shares = triangular_inverse(factor) @ factor
+        return shares * (np.abs(shares) * norms[:, None] > 1e-6 * norms)
+
+    def distinct(self, support: np.ndarray) -> np.ndarray:
+        """Less the terms that are merely multiples of an earlier one."""
+        support = support.copy()
+        for equation, used in enumerate([] if self.is_complete else support):
+            shares = self.relations(equation, np.flatnonzero(used))
+            used[used] = (np.diag(shares) != 0) | (np.count_nonzero(shares, axis=0) > 1)
+        return support
+
     def corrected(self, variance: np.ndarray | None) -> "Whitening":
         return replace(self, design=self.design.corrected(variance))
 

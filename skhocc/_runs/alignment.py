@@ -73,6 +73,21 @@ def align(runs: Runs, y: Table, *, holds_states: bool, owners: list[int] | None)
     )
 
 
+def source_columns(runs: Runs) -> tuple[int, ...] | None:
+    """For each column of y, that of X whose forward difference it is, if all have one. Both may hold NaN."""
+    assert runs.targets is not None
+    rows = runs.spread_rows(PROBE_ROWS, after=1)
+    rates = runs.targets[rows] * (1.0 if runs.steps is None else runs.steps[rows, None])
+    changes = runs.values[rows + 1].astype(float) - runs.values[rows]
+    (rates, has_rate), (changes, has_change) = (
+        (np.nan_to_num(each), ~np.isnan(each)) for each in (rates, changes)
+    )
+    products, sizes = changes.T @ rates, np.sqrt(changes.T**2 @ has_rate) * np.sqrt(has_change.T @ rates**2)
+    fits = np.abs(products) / np.maximum(sizes, np.finfo(float).tiny) * (1.0 * has_change.T @ has_rate >= 8)
+    sources = np.argmax(fits >= fits.max(axis=0) - 1e-12, axis=0)
+    return tuple(sources.tolist()) if np.all(fits.max(axis=0) > 1 - EXACT) else None
+
+
 def _check_rates(y: Table, velocities: np.ndarray) -> None:
     if y.labels is None:
         return

@@ -9,7 +9,6 @@ import pandas as pd
 
 from skhocc._runs.clock import TIME_NAME
 from skhocc._runs.order import Seams
-from skhocc._runs.outliers import check_codes
 from skhocc._runs.runs import PROBE_ROWS, Runs
 from skhocc._runs.table import row_slices
 
@@ -24,7 +23,6 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
     check_margins(runs, 0, 1)
     rows = runs.spread_rows(PROBE_ROWS, after=1)
     here, following = runs.values[rows].astype(float), runs.values[rows + 1].astype(float)
-    check_codes(runs, nodes, here)
     if runs.table.labels is not None:
         _check_header(runs.table.labels, runs.values[runs.starts[0]], here, following)
         steps = None if runs.steps is None else runs.steps[rows]
@@ -33,6 +31,8 @@ def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False
     seen: dict[bytes, int] = {}
     for node in nodes:
         name, column = runs.names[node], here[:, node]
+        if np.isnan(runs.table.extremes[0, node]):
+            raise ValueError(_too_many_holes(runs))
         if np.all(np.isnan(column) | (column == column[0])) and _same(runs.values[:, node], column[0]):
             raise ValueError(f"Column {name!r} is constant, so it has no dynamics. Drop it.")
         twin = seen.setdefault(column.tobytes(), node)
@@ -48,10 +48,25 @@ def check_margins(runs: Runs, before: int, after: int) -> None:
 
 
 def too_few_rows(runs: Runs, usable: int, reason: str = "a next sample") -> str:
+    if len(runs.starts) == 0 or (runs.cells is not None and runs.count(0, 1) < 2):
+        return _too_many_holes(runs)
     return (
         f"Only {usable} of the rows (n_samples={len(runs.table.values)}) have {reason} in the same run, and "
         f"at least 2 are needed. The longest run has {np.max(runs.stops - runs.starts)} rows; NaN and jumps "
         "in time end a run."
+    )
+
+
+def _too_many_holes(runs: Runs) -> str:
+    share, bad = np.isnan(runs.table.values).mean(axis=0), np.isnan(runs.observed).mean(axis=0)
+    name = runs.names[worst := int(np.argmax(share if share.max() == 1 else bad))]
+    if share[worst] == 1:
+        return f"Column {name!r} is empty (all NaN). Drop it: df.dropna(axis=1, how='all')."
+    marked = " or set aside (outliers=None keeps those)" * bool(bad[worst] > share[worst])
+    return (
+        f"Too few steps are left: column {name!r} is missing{marked} in {bad[worst]:.0%} of the rows "
+        f"(n_samples={len(runs.values)}), and the state moves too much across its gaps for them to be bridged. "
+        "Drop that column, or keep only the rows that have it."
     )
 
 

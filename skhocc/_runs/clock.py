@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from skhocc._runs.rounding import are_single, even_step, significant_digits
 from skhocc._runs.table import first_non_number
 
 Span = float | timedelta | np.timedelta64  # of time
@@ -47,10 +48,11 @@ class Clock:
     unit: str
     breaks: np.ndarray  # rows that do not follow from the row before
     steps: np.ndarray | None = None  # from each row to the next, where they are uneven
+    digits: int | None = None  # that even stamps were rounded to, where that shows
 
     @property
     def pace(self) -> "Pace":
-        return Pace(self.dt, self.unit, self.steps is None)
+        return Pace(self.dt, self.unit, self.steps is None, self.digits)
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ class Pace:
     dt: float
     unit: str
     is_even: bool
+    digits: int | None = None
 
 
 def units_agree(unit: str, dt: float, other_unit: str, other_dt: float) -> bool:
@@ -108,13 +111,22 @@ def read_clock(stamps: pd.Index, seams: np.ndarray, pace: Pace | None = None) ->
         shortest = within.min()
         if shortest > 0 and within.max() - shortest <= EVEN_SPREAD * shortest:
             return Clock(float(within.mean()), unit, seams)
+        digits = significant_digits(stamps.to_numpy()) if stamps.dtype.kind == "f" else None
+        if digits and (even := even_step(stamps.to_numpy(), digits, seams)):
+            return Clock(even[0], unit, even[1], digits=digits)
         _check_order(within, stamps)
+    elif pace.digits and stamps.dtype.kind == "f":
+        steps[are_single(stamps.to_numpy(), pace.digits, pace.dt)] = pace.dt
     steps[seams - 1] = 0
     return (
         _clock_with_breaks(steps, unit, _resolution(stamps))
         if pace is None
         else _clock_at(pace, steps, len(within))
     )
+
+
+def steps_between(stamps: pd.Index, unit: str) -> np.ndarray:
+    return _steps(_typed(stamps), unit)
 
 
 def _typed(stamps: pd.Index) -> pd.Index:

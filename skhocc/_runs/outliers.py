@@ -1,82 +1,69 @@
-"""Single values so far from the rest of their column that they would decide the fit."""
+"""The cells that were set aside, as the user sees them."""
 
-from collections.abc import Sequence
+from collections import Counter
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pandas as pd
 
+from skhocc._runs.cells import Mark
 from skhocc._runs.runs import Runs
-from skhocc._runs.table import row_slices
+from skhocc._runs.table import listing, row_slices
 
-MISSING_CODES = (-99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, 9999.0, 99999.0)
-ABSURD = 100  # times the range of the other values
-
-
-def check_codes(runs: Runs, nodes: Sequence[int], sample: np.ndarray) -> None:
-    """Raise if a column holds a code for missing data; `sample` holds rows from all over the recording."""
-    extremes = runs.table.extremes
-    distance = _distances(extremes, sample)
-    is_code = np.abs(extremes[..., None] / MISSING_CODES - 1).min(axis=2) < 1e-7
-    is_absurd = np.isin(np.arange(extremes.shape[1]), nodes) & np.isfinite(distance) & (distance > ABSURD)
-    for end, column in np.argwhere((is_code & (distance > 1)) | is_absurd):
-        value = extremes[end, column]
-        row = _first_row(runs.values[:, column], value)
-        if (
-            is_code[end, column]
-            or _leap(runs, row, column) > abs(value - np.nanmedian(sample[:, column])) * 0.99
-        ):
-            raise ValueError(
-                f"Column {runs.names[column]!r} holds {value:g} {_where(runs, row)}, far from its other "
-                f"values: a code for missing data, or a glitch. Read the file with na_values=[{value:g}], "
-                "or replace such values with NaN."
-            )
+MOST_LISTED = 200_000
+REASONS = np.array(["clipped" if each == Mark.CENSORED else each.name.lower() for each in Mark], dtype=object)
 
 
-def find_spike(runs: Runs, nodes: Sequence[int], sample: np.ndarray) -> str | None:
-    """A sentence on an extreme value that is far outside its node's range, and reached in one step."""
-    extremes = runs.table.extremes
-    distance = _distances(extremes, sample)
-    for end, column in np.argwhere(
-        np.isin(np.arange(extremes.shape[1]), nodes) & np.isfinite(distance) & (distance > 0.75)
-    ):
-        value = extremes[end, column]
-        row = _first_row(runs.values[:, column], value)
-        if _leap(runs, row, column) > 0.7 * abs(value - np.nanmedian(sample[:, column])):
-            return (
-                f"Column {runs.names[column]!r} leaps to {value:.4g} {_where(runs, row)}, far outside its "
-                "other values. A spike like this can decide the whole fit, beyond the error bars. If it is "
-                "a glitch, replace it and any like it with NaN; if the column is skewed, fit its logarithm."
-            )
-    return None
+@dataclass(frozen=True)
+class Outliers:
+    """`counts` covers all cells, by reason and column; `parts` lists the first of them."""
 
+    n_rows: int  # of the table
+    counts: Counter[tuple[str, str]]
+    parts: tuple[pd.DataFrame, ...] = ()
 
-def _distances(extremes: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """How far each column's lowest and highest value lies from the others, in units of their range."""
-    inner = np.where((sample > extremes[0]) & (sample < extremes[1]), sample, np.nan)
-    low, high = np.fmin.reduce(inner), np.fmax.reduce(inner)
-    # A few values, or a few levels, have no range to speak of.
-    with np.errstate(divide="ignore", invalid="ignore"):
-        distance = np.array([low - extremes[0], extremes[1] - high]) / (high - low)
-    return np.where(np.count_nonzero(~np.isnan(inner), axis=0) >= 20, distance, 0)
+    @classmethod
+    def of(cls, runs: Runs, first: int = 0) -> "Outliers":
+        """From the table's row `first` on."""
+        found, names = cls(0, Counter()), np.array(runs.names, dtype=object)
+        for part in [] if runs.cells is None else row_slices(runs.values):
+            assert runs.cells is not None
+            rows, columns = np.nonzero(runs.cells.marks[part] > Mark.MISSING)
+            rows += part.start
+            positions = rows if runs.rows is None else runs.rows[rows]
+            rows, columns, positions = (each[positions >= first] for each in (rows, columns, positions))
+            table = {
+                "row": positions - first,
+                **({} if runs.is_counted else {"time": runs.stamps[rows]}),
+                "column": names[columns],
+                "value": runs.table.values[positions, columns].astype(float),
+                "reason": REASONS[runs.cells.marks[rows, columns]],
+            }
+            if len(rows):
+                counts = Counter(zip(table["reason"], table["column"], strict=True))
+                found = found.then(cls(0, counts, (pd.DataFrame(table),)))
+        return replace(found, n_rows=len(runs.table.values) - first)
 
+    def then(self, later: "Outliers") -> "Outliers":
+        room = MOST_LISTED - sum(map(len, self.parts))
+        more = (
+            [later.table[:room].assign(row=lambda table: table.row + self.n_rows)]
+            if later.parts and room
+            else []
+        )
+        return Outliers(self.n_rows + later.n_rows, self.counts + later.counts, (*self.parts, *more))
 
-def _first_row(column: np.ndarray, value: float) -> int:
-    hits = (rows.start + np.flatnonzero(column[rows] == value) for rows in row_slices(column[:, None]))
-    return int(next((rows[0] for rows in hits if len(rows)), 0))
+    @property
+    def table(self) -> pd.DataFrame:
+        if not self.parts:
+            return pd.DataFrame(columns=["row", "column", "value", "reason"])
+        return pd.concat(self.parts, ignore_index=True)
 
-
-def _leap(runs: Runs, row: int, column: int) -> float:
-    """The longer of the steps into and out of a row, within its run."""
-    starts = np.array([row - 1, row])
-    starts = starts[runs.has_margins(starts, 0, 1)]
-    return float(np.abs(runs.values[starts + 1, column] - runs.values[starts, column]).max(initial=0))
-
-
-def _where(runs: Runs, row: int) -> str:
-    stamp = runs.stamps[row]
-    return (
-        f"at row {stamp}"
-        if runs.pace.unit == "sample"
-        else f"at time {stamp:.10g}"
-        if isinstance(stamp, float)
-        else f"at {stamp}"
-    )
+    def __str__(self) -> str:
+        by_reason: dict[str, dict[str, int]] = {}
+        for (reason, column), count in self.counts.items():
+            by_reason.setdefault(reason, {})[column] = count
+        return "; ".join(
+            f"{sum(counts.values()):,} ({reason}) in {listing(list(counts), 3)}"
+            for reason, counts in by_reason.items()
+        )

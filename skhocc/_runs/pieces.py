@@ -11,6 +11,8 @@ from skhocc._runs.read import check_lengths, read_runs, read_timing, trajectory_
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import Table
 
+CONTEXT = 64  # earlier rows that a piece is cleaned with, besides those that its windows reach back to
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -59,14 +61,15 @@ class Rows:
     def tail(self, count: int) -> "Rows":
         """A copy of the last `count` rows of each trajectory."""
         if not self.keys and (self.stamps is None or not self.stamps.hasnans):
-            return self.take(np.arange(max(len(self) - count, 0), len(self)))
+            return self.copy(count)
         rows = np.arange(len(self)) if self.stamps is None else np.flatnonzero(self.stamps.notna())
         codes = trajectory_codes(self.keys)
         groups = np.zeros(len(rows), np.intp) if codes is None else codes[rows]
         return self.take(pd.Series(rows).groupby(groups).tail(count * (not self.table.is_list)).to_numpy())
 
-    def copy(self) -> "Rows":
-        return self.take(np.arange(len(self)))
+    def copy(self, most: int) -> "Rows":
+        """Of the last rows."""
+        return self.take(np.arange(max(len(self) - most, 0), len(self)))
 
     def take(self, rows: np.ndarray) -> "Rows":
         return Rows(
@@ -80,6 +83,14 @@ class Rows:
     def form(self) -> tuple:
         width = None if self.y is None else self.y.values.shape[1]
         return width, self.stamps is None, len(self.keys), self.table.is_list
+
+
+def fresh(runs: Runs, n_earlier: int, margin: int) -> Runs:
+    """Of a piece whose table starts with earlier rows, the windows that end after those."""
+    is_earlier = (np.arange(len(runs.values)) if runs.rows is None else runs.rows) < n_earlier
+    n_fresh = np.append(0, np.cumsum(np.append(~is_earlier, np.zeros(margin, bool))))
+    is_summed = n_fresh[margin + 1 :] == n_fresh[: len(is_earlier)]
+    return runs.without(is_summed.__getitem__)
 
 
 def _with_values(table: Table, values: np.ndarray) -> Table:

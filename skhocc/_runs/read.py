@@ -7,7 +7,7 @@ import pandas as pd
 
 from skhocc._runs.clock import TIME_NAME, Pace, Span, given_step, read_clock
 from skhocc._runs.runs import Runs
-from skhocc._runs.table import Table, as_pandas, read_table, row_slices
+from skhocc._runs.table import Table, as_pandas, read_table
 
 
 def read_runs(
@@ -17,14 +17,11 @@ def read_runs(
     dt: Span | None = None,
     time: Any = None,
     trajectory: Any = None,
-    keep_missing: bool = False,
     pace: Pace | None = None,
 ) -> Runs:
-    """Cut `X` into runs at NaN, at jumps and restarts of time, and between trajectories.
+    """Cut `X` into runs at jumps and restarts of time, and between trajectories. NaN stays inside them.
 
-    `y` holds a velocity for each row; a NaN there says that the run has no next sample. With
-    `keep_missing`, NaN cells stay inside the runs, for a caller that models them. With `pace`, `X` is a later
-    piece of a recording that was sampled so, and may hold no run at all.
+    `y` holds a velocity for each row. With `pace`, `X` is a later piece of a recording that was sampled so.
     """
     table = read_table(X)
     check_lengths(table, y)
@@ -41,24 +38,14 @@ def read_runs(
     seams = np.empty(0, np.intp) if labels is None else np.flatnonzero(np.diff(labels)) + 1
     clock = read_clock(stamps, seams, pace)
 
-    cuts = [np.array([0, len(values)]), clock.breaks]
-    missing = np.empty(0, np.intp)
-    if table.has_nan and not keep_missing:
-        missing = _rows_with_nan(values)
-        cuts += [missing, missing + 1]
-    if targets is not None:
-        cuts.append(_rows_with_nan(targets) + 1)
-    bounds = np.unique(np.concatenate(cuts))
-    is_run = ~np.isin(bounds[:-1], missing)
-    if pace is None and not is_run.any():
-        raise ValueError(_no_rows_message(table))
-    starts, stops = bounds[:-1][is_run], bounds[1:][is_run]
+    bounds = np.unique(np.append([0, len(values)], clock.breaks))
     runs = Runs(
         table,
         values,
         targets,
-        starts,
-        stops,
+        bounds[:-1],
+        bounds[1:],
+        bounds[1:],
         clock.dt,
         clock.unit,
         clock.steps,
@@ -192,20 +179,3 @@ def _check_unstamped(table: Table, stamps: pd.Index) -> None:
             f"Time is missing in {len(filled)} rows that hold data, first at row {filled[0]}. Check how the "
             "index was parsed, or drop those rows: df[df.index.notna()]."
         )
-
-
-def _rows_with_nan(values: np.ndarray) -> np.ndarray:
-    found = [
-        np.flatnonzero(np.isnan(values[rows].ravel())) // values.shape[1] + rows.start
-        for rows in row_slices(values)
-        if np.isnan(values[rows].min())
-    ]
-    return np.unique(np.concatenate([np.empty(0, np.intp), *found]))
-
-
-def _no_rows_message(table: Table) -> str:
-    share = np.isnan(table.values).mean(axis=0)
-    worst = int(np.argmax(share))
-    if share[worst] == 1:
-        return f"Column {table.names[worst]!r} is empty (all NaN). Drop it: df.dropna(axis=1, how='all')."
-    return f"Every row holds a NaN; column {table.names[worst]!r} is missing in {share[worst]:.0%} of them."

@@ -1,5 +1,6 @@
 """Unbroken stretches of rows, and windows on them."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -7,10 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from skhocc._runs.clock import Pace
-from skhocc._runs.table import Table
+from skhocc._runs.cells import Cells
+from skhocc._runs.clock import Pace, steps_between
+from skhocc._runs.cycles import Cycles
+from skhocc._runs.table import Table, row_slices
 
 PROBE_ROWS = 512  # for a check of the input
+SECTION_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -27,21 +31,70 @@ class Window:
     weights: np.ndarray | None  # (pieces, length); None if all are one
     before: int
     length: int
+    runs: "Runs"
+    firsts: np.ndarray  # the row at which each piece's margin starts
 
     def at(self, array: np.ndarray, offset: int = 0) -> np.ndarray:
         """The entries of `array` that lie `offset` rows after each row."""
         return array[..., self.before + offset : self.before + offset + self.length]
 
+    @property
+    def rows(self) -> np.ndarray:
+        """`(pieces, width)`, kept within the recording."""
+        return np.clip(self.firsts[:, None] + np.arange(self.values.shape[-1]), 0, len(self.runs.values) - 1)
+
+    def earlier(
+        self,
+        lag: int,
+        function: Callable[[np.ndarray], np.ndarray],
+        known: np.ndarray | None = None,
+        is_acyclic: bool = False,
+    ) -> np.ndarray:
+        """A `function` of the states `lag` rows before each row, which may be `known` on the window.
+
+        They know nothing later: the lag counts from the start of any bridge, and a cell on one has the value
+        before it. If `is_acyclic`, the runs' cycles are taken out of them.
+        """
+        runs, cells, cycles = self.runs, self.runs.cells, self.runs.cycles if is_acyclic else None
+        if cycles is None and not runs.has_bridges:
+            return self.at(function(self.values), -lag) if known is None else self.at(known, -lag)
+        rows, states = self.at(self.rows, -lag), self.at(self.values, -lag)
+        if cells is not None and runs.has_bridges:
+            rows = np.maximum(rows - cells.oldest[self.at(self.rows)], 0)
+            seen = rows - cells.ages.T[:, rows]
+            states = runs.finite(runs.values.T[np.arange(len(seen))[:, None, None], seen].astype(float))
+        return function(states if cycles is None else states - cycles.at(rows, cycles.of_columns))
+
+    def bridges(self, nodes: tuple[int, ...] | None) -> tuple[np.ndarray, np.ndarray] | None:
+        """The ages and spans of the steps of these columns, or of y's; None where all steps are single."""
+        cells = self.runs.cells
+        if cells is None or not self.runs.has_bridges or (columns := cells.sources or nodes) is None:
+            return None
+        at = np.array(columns)[:, None, None], self.rows
+        return cells.ages.T[at].astype(np.intp), cells.spans.T[at].astype(np.intp)
+
+    def stretches(self, rows: np.ndarray, length: int) -> np.ndarray:
+        """A number for each of these `rows`, which changes with the run, and after about `length` rows."""
+        width, runs = rows.shape[1], self.runs
+        parts = np.arange(width) * max(1, round(width / length)) // width
+        return (
+            parts + width * runs.limits[np.maximum(np.searchsorted(runs.starts, rows, side="right") - 1, 0)]
+        )
+
 
 @dataclass(frozen=True)
 class Runs:
-    """Validated rows in time order. Run `r` is `values[starts[r]:stops[r]]`; nothing crosses its ends."""
+    """Validated rows in time order. Run `r` is `values[starts[r]:stops[r]]`.
+
+    A row's margins must start in a run, and end by its limit. That is its stop, unless censored rows follow.
+    """
 
     table: Table
     values: np.ndarray
     targets: np.ndarray | None  # a given y, row for row
     starts: np.ndarray
     stops: np.ndarray
+    limits: np.ndarray
     dt: float
     unit: str
     steps: np.ndarray | None  # from each row to the next, where sampling is uneven
@@ -51,11 +104,128 @@ class Runs:
     breaks: np.ndarray  # those, and the others whose time does not follow from the row before
     pace: Pace  # in the unit of the stamps
     is_counted: bool  # the rows came with neither times nor an index
+    cells: Cells | None = None  # where any were missing or marked
+    cycles: Cycles | None = None
     _spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     @property
     def names(self) -> list[str]:
         return self.table.names
+
+    @cached_property
+    def has_bridges(self) -> bool:
+        return self.cells is not None and bool(self.cells.longest.max() > 1)
+
+    @property
+    def reach(self) -> "Runs":
+        """With each run going on to its limit."""
+        if np.array_equal(self.stops, self.limits):
+            return self
+        limits, firsts = np.unique(self.limits, return_index=True)
+        return replace(self, starts=self.starts[firsts], stops=limits, limits=limits)
+
+    @property
+    def clean_table(self) -> Table:
+        """For a transformer to be fitted on."""
+        return self.table if self.cells is None else replace(self.table, values=self.values)
+
+    @property
+    def observed(self) -> np.ndarray:
+        """A copy of the values, with NaN for every cell that was not measured."""
+        values = self.values.astype(float)
+        return values if self.cells is None else np.where(self.cells.marks, np.nan, values)
+
+    def times(self, rows: np.ndarray) -> np.ndarray:
+        """In the unit of `dt`, from the first row."""
+        nominal = rows * self.dt if self.steps is None else self._elapsed[rows]
+        return nominal + self._jumps[np.searchsorted(self.breaks, rows, side="right")]
+
+    @cached_property
+    def _elapsed(self) -> np.ndarray:
+        assert self.steps is not None
+        return np.cumsum(self.steps) - self.steps
+
+    @cached_property
+    def _jumps(self) -> np.ndarray:
+        """The time that the breaks so far have added to their steps."""
+        sides = self.stamps[np.stack([self.breaks - 1, self.breaks], axis=1).ravel()]
+        steps = steps_between(sides, self.pace.unit)[::2] if len(sides) else np.empty(0)
+        return np.append(0, np.cumsum((steps / self.pace.dt - 1) * self.dt))
+
+    def sections(self, context: int) -> Iterator[tuple[slice, slice]]:
+        """For a scan in bounded memory: each section's place among some rows, and those, with `context`."""
+        n_rows = len(self.values)
+        length = -(-n_rows // -(-n_rows // SECTION_ROWS))
+        for start in range(0, n_rows, length):
+            first = max(start - context, 0)
+            yield (
+                slice(start - first, start - first + length),
+                slice(first, min(start + length + context, n_rows)),
+            )
+
+    def numbers(self, rows: slice) -> np.ndarray:
+        """For each of these rows, one that rises wherever a run starts or stops."""
+        edges = [
+            each[slice(*each.searchsorted([rows.start, rows.stop]))] for each in (self.starts, self.stops)
+        ]
+        lengths = np.diff(np.unique(np.concatenate([[rows.start, rows.stop], *edges])))
+        return np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
+
+    def without(self, are_bad: Callable[[slice], np.ndarray], is_passable: bool = False) -> "Runs":
+        """Less some rows. If they are passable, the margins of a row before them may still reach in."""
+        edges, was_bad = [], False
+        for rows in row_slices(self.values):
+            is_bad = are_bad(rows)
+            edges.append(rows.start + np.flatnonzero(np.diff(is_bad, prepend=was_bad)))
+            was_bad = is_bad[-1]
+        changes = np.concatenate(edges)
+        if len(changes) == 0 or len(self.starts) == 0:
+            return self
+        bounds = np.unique(np.concatenate([self.starts, self.stops, changes]))
+        run = np.searchsorted(self.starts, bounds[:-1], side="right") - 1
+        n_changes = np.searchsorted(changes, bounds[:-1], side="right")
+        is_kept = (run >= 0) & (bounds[:-1] < self.stops[run]) & (n_changes % 2 == 0)
+        limits = np.minimum(
+            self.limits[run], np.append(changes, len(self.values))[-1 if is_passable else n_changes]
+        )
+        return replace(self, starts=bounds[:-1][is_kept], stops=bounds[1:][is_kept], limits=limits[is_kept])
+
+    def between_empty_rows(self, ends: np.ufunc = np.logical_and) -> "Runs":
+        """Cut at rows that are all NaN, and after those whose y is, or if `ends` is `or`, holds any."""
+        runs = self
+        if self.targets is not None and np.isnan(self.targets.min()):
+            runs = self._cut_at(np.flatnonzero(ends.reduce(np.isnan(self.targets), axis=1)) + 1)
+        return (
+            runs.without(lambda rows: np.isnan(self.values[rows]).all(axis=1)) if self.table.has_nan else runs
+        )
+
+    def complete(self) -> "Runs":
+        """Cut at every NaN. One in y says that the run has no next sample."""
+        runs = self if self.targets is None else self.between_empty_rows(np.logical_or)
+        if self.cells is None and not self.table.has_nan:
+            return runs
+        return runs.without(lambda rows: np.isnan(self.values[rows]).any(axis=1))
+
+    def with_bridges(self, longest: int | None) -> "Runs":
+        """Less the rows on longer ones."""
+        if longest is None or (cells := self.cells) is None:
+            return self
+        runs = self.without(
+            lambda rows: np.any((cells.spans[rows] > longest) & (cells.ages[rows] > 0), axis=1)
+        )
+        kept = replace(cells, longest=np.minimum(cells.longest, longest), usual=min(cells.usual, longest))
+        return replace(runs, cells=kept)
+
+    def as_states(self) -> "Runs":
+        """The running sum of the given y: the states, up to an offset in each run."""
+        increments = np.nan_to_num(self.velocities()) * (
+            self.dt if self.steps is None else self.steps[:, None]
+        )
+        states = np.cumsum(increments, axis=0) - increments
+        states -= states[self.starts[np.searchsorted(self.starts, np.arange(len(states)), side="right") - 1]]
+        cells = None if self.cells is None or self.cells.sources is None else self.cells.of_sources()
+        table = replace(self.table, values=states, labels=None)
+        return replace(self, table=table, values=states, targets=None, cells=cells, cycles=None)
 
     def with_step(self, dt: float, unit: str) -> "Runs":
         """The same rows, with time in the `unit` in which one step is `dt`."""
@@ -66,22 +236,29 @@ class Runs:
     def cut_after(self, rows: np.ndarray) -> "Runs":
         """With a run ending at each of these rows."""
         cuts = rows[self.has_margins(rows, 0, 1)] + 1
-        starts, stops, breaks = (np.union1d(each, cuts) for each in (self.starts, self.stops, self.breaks))
-        return replace(self, starts=starts, stops=stops, breaks=breaks)
+        return replace(self._cut_at(cuts), breaks=np.union1d(self.breaks, cuts))
+
+    def _cut_at(self, cuts: np.ndarray) -> "Runs":
+        run = np.searchsorted(self.starts, cuts, side="right") - 1
+        inner = cuts[(run >= 0) & (cuts > self.starts[run]) & (cuts < self.stops[run])]
+        starts, stops = np.union1d(self.starts, inner), np.union1d(self.stops, inner)
+        limits = self.limits[np.searchsorted(self.starts, starts, side="right") - 1]
+        later = np.append(cuts, len(self.values))[np.searchsorted(cuts, starts, side="right")]
+        return replace(self, starts=starts, stops=stops, limits=np.minimum(limits, later))
 
     def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """For each run, the first row that has these margins inside it, and one past the last."""
         if (before, after) not in self._spans:
-            first, stop = self.starts + before, self.stops - after
+            first, stop = self.starts + before, np.minimum(self.stops + before, self.limits - after)
             if self.targets is not None and after == 0:
-                stop = stop - np.isnan(self.targets[self.stops - 1]).any(axis=1)
+                stop = np.minimum(stop, self.limits - np.isnan(self.targets[self.limits - 1]).any(axis=1))
             self._spans[before, after] = first, np.maximum(first, stop)
         return self._spans[before, after]
 
     def has_margins(self, rows: np.ndarray, before: int, after: int, length: int = 1) -> np.ndarray:
         """Whether the `length` rows from each of `rows` have these margins inside one run."""
         first, stop = self.spans(before, after)
-        run = np.searchsorted(self.starts, rows, side="right") - 1 if len(first) > 1 else 0
+        run = np.searchsorted(first, rows, side="right") - 1 if len(first) > 1 else 0
         return (rows >= first[run]) & (rows + length <= stop[run])
 
     def count(self, before: int, after: int) -> int:
@@ -93,7 +270,7 @@ class Runs:
         """Up to `most` rows with these margins, from all over the recording."""
         first, stop = self.spans(before, after)
         ends = np.cumsum(stop - first)
-        total = int(ends[-1])
+        total = int(np.sum(stop - first))
         ranks = np.arange(min(most, total))
         if total > most > 0:
             # An irrational offset within each stride keeps a periodic signal from being aliased.
@@ -104,18 +281,22 @@ class Runs:
     def window(self, starts: np.ndarray, length: int, before: int, after: int) -> Window:
         """Pieces of `length` rows from each of `starts`, which may reach past the recording."""
         usable = None
-        if not self.has_margins(starts, before, after, length).all():
-            usable = self.has_margins(starts[:, None] + np.arange(length), before, after)
+        slack = int(self.cells.longest.max()) - 1 if self.cells is not None else 0
+        if not self.has_margins(starts - slack, before, after, length + slack).all():
+            rows = starts[:, None] + np.arange(length)
+            usable = self.has_margins(rows, before, after)
+            if self.cells is not None and slack:
+                usable &= self.has_margins(rows - self.cells.oldest[rows * usable], before, after)
         values = _pieces(self.values, starts - before, before + length + after)
         targets = steps = None
-        if usable is not None and self.table.has_nan:
-            values = np.where(np.isnan(values), self._filler, values)
+        if usable is not None and (self.cells is not None or self.table.has_nan):
+            values = self.finite(values)
         if self.targets is not None:
             targets = _pieces(self.targets, starts - before, before + length + after)
             targets = np.where(np.isnan(targets), 0.0, targets)
         if self.steps is not None:
             steps = _pieces(self.steps[:, None], starts - before, before + length + after)[0]
-        return Window(values, targets, steps, usable, before, length)
+        return Window(values, targets, steps, usable, before, length, self, starts - before)
 
     def velocities(self) -> np.ndarray:
         """The forward difference at each row (or the given y), NaN where its run has no next sample."""
@@ -137,10 +318,9 @@ class Runs:
             values = restored
         return self.table.like(values, columns)
 
-    @cached_property
-    def _filler(self) -> np.ndarray:
-        """A real row to stand in for missing cells: any basis can be evaluated on it."""
-        return self.values[self.starts[0], :, None, None].astype(float)
+    def finite(self, pieces: np.ndarray) -> np.ndarray:
+        """With a real row standing in for NaN: any basis can be evaluated on it."""
+        return np.where(np.isnan(pieces), self.values[self.starts[0], :, None, None], pieces)
 
 
 def _pieces(array: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:

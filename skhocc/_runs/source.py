@@ -6,8 +6,9 @@ from functools import cached_property, reduce
 from typing import Any
 
 from skhocc._runs.clock import Pace
+from skhocc._runs.outliers import Outliers
 from skhocc._runs.partitions import Partitions
-from skhocc._runs.pieces import Rows
+from skhocc._runs.pieces import CONTEXT, Rows, fresh
 from skhocc._runs.runs import Runs
 from skhocc._runs.table import is_lazy, read_table
 
@@ -42,18 +43,20 @@ class Source:
             )
         return self._partitions.stretches, None, None, None
 
-    def summed(self, pilot: Runs, margin: int, summing: Callable[[Runs, int], Any]) -> Any:
-        """Join by their `then` the results of `summing(runs, rows elsewhere)` on each Dask partition.
+    def summed(
+        self, pilot: Runs, margin: int, prepare: Callable[[Runs], Runs], summing: Callable[[Runs, int], Any]
+    ) -> tuple[Any, Outliers]:
+        """Join by their `then` the results of `summing(runs, rows elsewhere)` on each prepared partition.
 
         A window that spans partitions is counted in the one where it ends, which gets `margin` earlier rows.
         """
         from dask import delayed
 
-        job = delayed(_Job(summing, pilot.pace, pilot.dt, pilot.unit), traverse=False)
+        job = delayed(_Job(prepare, summing, margin, pilot.pace, pilot.dt, pilot.unit), traverse=False)
         sums, tail = [], None
         for partition in self._partitions.delayed:
             sums.append(delayed(_Job.run)(job, tail, partition, len(self._partitions.delayed)))
-            tail = delayed(_last_rows)(tail, delayed(_ending)(partition, margin), margin)
+            tail = delayed(_last_rows)(tail, delayed(_ending)(partition, margin + CONTEXT), margin + CONTEXT)
         while len(sums) > 1:
             sums = [delayed(_joined)(*sums[start : start + 4]) for start in range(0, len(sums), 4)]
         return sums[0].compute()
@@ -65,17 +68,21 @@ class Source:
 
 @dataclass(frozen=True)
 class _Job:
+    prepare: Callable[[Runs], Runs]
     summing: Callable[[Runs, int], Any]
+    margin: int
     pace: Pace
     dt: float
     unit: str
 
-    def run(self, tail: Rows | None, partition: Any, n_partitions: int) -> Any:
+    def run(self, tail: Rows | None, partition: Any, n_partitions: int) -> tuple[Any, Outliers | None]:
         if len(partition) == 0:
-            return None
+            return None, None
         rows = Rows.of(read_table(partition))
-        runs = (rows if tail is None else tail.then(rows)).runs(self.pace, self.dt, self.unit)
-        return self.summing(runs, len(rows) * (n_partitions - 1)) if len(runs.starts) else None
+        whole = self.prepare((rows if tail is None else tail.then(rows)).runs(self.pace, self.dt, self.unit))
+        runs = fresh(whole, n_earlier := len(whole.table.values) - len(rows), self.margin)
+        sums = self.summing(runs, len(rows) * (n_partitions - 1)) if len(runs.starts) else None
+        return sums, Outliers.of(whole, n_earlier)
 
 
 def _ending(partition: Any, count: int) -> Rows | None:
@@ -88,6 +95,6 @@ def _last_rows(earlier: Rows | None, later: Rows | None, count: int) -> Rows | N
     return earlier.then(later).tail(count)
 
 
-def _joined(*sums: Any) -> Any:
-    present = [each for each in sums if each is not None]
-    return reduce(lambda first, second: first.then(second), present) if present else None
+def _joined(*results: tuple) -> tuple:
+    kinds = ([each for each in kind if each is not None] for kind in zip(*results, strict=True))
+    return tuple(reduce(lambda first, second: first.then(second), kind) if kind else None for kind in kinds)

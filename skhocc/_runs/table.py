@@ -47,14 +47,14 @@ class Table:
     def extremes(self) -> np.ndarray:
         """Each column's lowest and highest value, NaN aside."""
         return (
-            np.array([_down_columns(each, self.values) for each in (np.fmin, np.fmax)])
+            np.array([down_columns(each, self.values) for each in (np.fmin, np.fmax)])
             if self.has_nan
             else self._bounds
         )
 
     @cached_property
     def _bounds(self) -> np.ndarray:
-        return np.array([_down_columns(each, self.values) for each in (np.minimum, np.maximum)])
+        return np.array([down_columns(each, self.values) for each in (np.minimum, np.maximum)])
 
     def like(self, values: np.ndarray, columns: Sequence[Hashable] | pd.Index) -> Any:
         """Row-wise results as a frame, an array or a list, whichever was read."""
@@ -158,7 +158,7 @@ def row_slices(values: np.ndarray, cells: int = SCAN_CELLS) -> list[slice]:
     return [slice(start, start + step) for start in range(0, len(values), step)]
 
 
-def _down_columns(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
+def down_columns(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:
     """NumPy is slow down the columns of a narrow row-major array, so rows are first laid side by side."""
     whole = len(values) // 256 * 256
     if whole and values.flags.c_contiguous:

@@ -25,7 +25,9 @@ def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajector
     known = np.flatnonzero(~np.isnan(table.values).any(axis=1))
     ahead, inputs = np.full(len(known), steps), None
     if model.inputs and len(known):
-        known, ahead, inputs = _later_inputs(drift.model_.read(table, None, time, trajectory), model, steps)
+        known, ahead, inputs = _later_inputs(
+            drift.model_.recording.read(table, None, time, trajectory).complete(), model, steps
+        )
 
     result, rows = np.full((len(origins), steps, len(model.nodes)), np.nan), table.values[known].astype(float)
     if len(known):

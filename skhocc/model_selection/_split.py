@@ -72,7 +72,7 @@ class RunSplit(BaseCrossValidator):
                 (np.setdiff1d(members, test), test) for test in np.array_split(members, self.n_splits)
             )
             return
-        runs = read_runs(table, trajectory=groups)
+        runs = read_runs(table, trajectory=groups).between_empty_rows()
         rows = np.arange(len(runs.values)) if runs.rows is None else runs.rows
         size = len(rows) / self.n_splits
         gap = (
@@ -98,4 +98,4 @@ class RunSplit(BaseCrossValidator):
 def _would_join(runs: Runs, last: int, first: int) -> bool:
     """Whether a fit would take these two rows, side by side, for one step."""
     is_one_trajectory = len({*np.searchsorted(runs.seams, [last, first], side="right")}) == 1
-    return is_one_trajectory and not np.isnan(runs.values[[last, first]]).any()
+    return is_one_trajectory and not np.isnan(runs.values[[last, first]]).all(axis=1).any()

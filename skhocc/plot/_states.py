@@ -35,7 +35,7 @@ def states(model: Any, X: Any, node: Any = None, *, ax: Axes | None = None) -> A
     times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times
     times = np.asarray(times.total_seconds() if isinstance(times, pd.TimedeltaIndex) else times)
     for colour, each in enumerate(chosen):
-        ax.plot(times, runs.values[:, owners[each]], ".", color=f"C{colour}", alpha=0.4, markersize=3)
+        ax.plot(times, runs.observed[:, owners[each]], ".", color=f"C{colour}", alpha=0.4, markersize=3)
         line = (
             np.insert(times, runs.breaks, times[runs.breaks]),
             np.insert(path[:, owners[each]], runs.breaks, np.nan),

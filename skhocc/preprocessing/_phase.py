@@ -15,6 +15,7 @@ from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, 
 from skhocc._runs.clock import Span
 from skhocc._warnings import warn
 from skhocc.preprocessing._analytic import Band, analytic_signal, backward_share, hilbert_phase, uniform_phase
+from skhocc.preprocessing._grid import stretches
 from skhocc.preprocessing._markers import is_spiky, marker_phase
 
 METHODS = ("auto", "hilbert", "peaks")
@@ -26,7 +27,7 @@ PROBE_ROWS = 1 << 17
 class PhaseExtractor(TimedMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Turn each column's oscillation into a phase: unwrapped, in radians, and growing evenly on average.
 
-    Each run is treated on its own, so nothing crosses a gap or passes between trajectories. Rows without a
+    Gaps of up to a quarter of a cycle are bridged. Nothing crosses a longer one, or passes between trajectories. Rows without a
     reliable phase, as at the ends of a run, are NaN, which the estimators read as a gap. A frame in gives a
     frame out, so that time passes through a Pipeline.
 
@@ -143,21 +144,15 @@ class _Recipe:
     def fill(self, phases: np.ndarray, runs: Runs, column: int) -> str | None:
         """Write the phase of each run, and return any reason to doubt it."""
         backward = inner = 0.0
-        for start, stop in zip(runs.starts, runs.stops, strict=True):
-            signal = runs.values[start:stop, column].astype(float)
-            if signal.min() == signal.max():
+        for stretch in stretches(runs, column):
+            if stretch.signal.min() == stretch.signal.max():
                 continue
-            if runs.steps is None:
-                phase = self._protophase(signal)
-            else:
-                times = np.append(0, np.cumsum(runs.steps[start : stop - 1])) / runs.dt
-                grid = np.arange(int(times[-1]) + 1)
-                phase = self._protophase(np.interp(grid, times, signal))
+            phase = self._protophase(stretch.signal)
             if self.method == "hilbert":
-                backward += backward_share(phase) * len(signal)
+                backward += backward_share(phase) * len(stretch.rows)
                 phase = uniform_phase(phase) if self.correct else phase
-            phases[start:stop] = phase if runs.steps is None else np.interp(times, grid, phase)
-            known = np.flatnonzero(~np.isnan(phases[start:stop]))
+            phases[stretch.rows] = stretch.at_rows(phase)
+            known = np.flatnonzero(~np.isnan(phases[stretch.rows]))
             inner += np.ptp(known) if len(known) else 0
         if inner == 0:
             return "has no phase, only NaN: no run holds five clear cycles. If it is noisy, give it a band."
@@ -178,8 +173,7 @@ class _Recipe:
 
 def _needs_markers(runs: Runs, column: int) -> bool:
     """Whether the analytic signal of the longest run fails to circle zero once in each cycle."""
-    run = np.argmax(runs.stops - runs.starts)
-    signal = runs.values[runs.starts[run] : runs.stops[run], column][:PROBE_ROWS].astype(float)
+    signal = max((each.signal for each in stretches(runs, column)), key=len)[:PROBE_ROWS]
     return is_spiky(signal) or backward_share(hilbert_phase(signal, None)) > MOST_BACKWARD
 
 

@@ -6,9 +6,6 @@ import pandas as pd
 
 from skhocc._runs import read_runs
 from skhocc._runs.clock import Span
-from skhocc._runs.outliers import check_codes, find_spike
-from skhocc._runs.runs import PROBE_ROWS
-from skhocc._warnings import warn
 
 
 def velocities(X: Any, dt: Span | None = None, *, time: Any = None, trajectory: Any = None) -> Any:
@@ -26,7 +23,7 @@ def velocities(X: Any, dt: Span | None = None, *, time: Any = None, trajectory: 
     Returns
     -------
     velocities : same type and shape as X
-        NaN where the row has no next sample: before a gap, and at the end of each trajectory.
+        NaN where the cell or its next one is missing, before a jump in time, and at the end of a trajectory.
 
     Examples
     --------
@@ -37,10 +34,5 @@ def velocities(X: Any, dt: Span | None = None, *, time: Any = None, trajectory: 
     [2.0, 4.0, nan, -6.0, nan]
     """
     runs = read_runs(X, dt=dt, time=time, trajectory=trajectory)
-    # In a Pipeline, no later step sees the states.
-    nodes, sample = range(len(runs.names)), runs.values[runs.spread_rows(PROBE_ROWS)]
-    check_codes(runs, nodes, sample)
-    if spike := find_spike(runs, nodes, sample):
-        warn(spike)
     result = runs.like(runs.velocities(), runs.table.labels)
     return result.iloc[:, 0].rename(X.name) if isinstance(X, pd.Series) else result

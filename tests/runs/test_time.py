@@ -56,7 +56,7 @@ def test_dt_is_the_length_of_one_step_whatever_the_index():
 def test_nan_jumps_repeats_and_restarts_each_end_a_run():
     frame = noise(pd.Index([*range(10), *range(15, 25), *range(24, 34), *range(10)]) * 0.5)
     frame.iloc[4, 1] = np.nan
-    assert bounds(read_runs(frame)) == [(0, 4), (5, 10), (10, 20), (20, 30), (30, 40)]
+    assert bounds(read_runs(frame).complete()) == [(0, 4), (5, 10), (10, 20), (20, 30), (30, 40)]
 
 
 def test_a_missing_month_is_a_gap():
@@ -121,7 +121,7 @@ def test_a_row_is_usable_exactly_if_its_margins_are_present(present, before, aft
         before <= row < len(present) - after and all(present[row - before : row + after + 1])
         for row in range(len(present))
     ]
-    runs = read_runs(values)
+    runs = read_runs(values).complete()
     window = runs.window(np.array([0]), len(present) + 1, before, after)
     assert_array_equal(window.weights[0], [*expected, False])
     assert runs.count(before, after) == sum(expected)

@@ -1,17 +1,17 @@
 """The drift of a noisy network, from high-order correlations."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import reduce
 from numbers import Integral
 from typing import Any, Self
 
 import pandas as pd
 
 from skhocc._estimators.base import DriftEstimator, read_like, read_scored
-from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress
+from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress, Recent, is_safer
 from skhocc._estimators.drift.problem import (
-    checked_piece,
     given_choices,
     given_method,
     plan_problem,
@@ -75,6 +75,12 @@ class HOCCRegressor(DriftEstimator):
     smoothing : "auto" or int, default="auto"
         The number of earlier rows, a power of two, that the correlators are averaged over. "auto" takes
         as many as make the fit more precise under measurement noise, up to 16.
+    baseline : "auto", None or dict, default="auto"
+        What must not bias the fit: ``{"window": 500, "periods": [24.0]}`` allows a level for each run and
+        each 500 rows, and a cycle of 24 units of time. "auto" removes those that would bias it, except under
+        ``rule="euler"`` with a fixed lag.
+    outliers : "auto" or None, default="auto"
+        Whether spikes, bursts, codes, and stuck or clipped values count as missing.
     sparse : bool, default=False
         Whether to keep only the terms that the data needs.
     correlators : transformer, optional
@@ -96,9 +102,11 @@ class HOCCRegressor(DriftEstimator):
     intercept_, intercept_stderr_ : ndarray of shape (n_nodes,)
     term_names_ : ndarray of shape (n_terms,)
     node_names_ : ndarray of shape (n_nodes,)
-    method_, dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_
+    method_, dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_, baseline_
         The choices that were given or made. As parameters, they give the same coefficients again.
         ``measurement_noise_`` has a variance for each node, which is zero where none is evident.
+    outliers_ : DataFrame
+        The ``row``, any ``time``, ``column``, ``value`` and ``reason`` of each cell that was set aside.
     tau_, dt_ : float
     time_unit_ : str
 
@@ -125,6 +133,8 @@ class HOCCRegressor(DriftEstimator):
         held: Any = "auto",
         measurement_noise: Any = "auto",
         smoothing: int | str = "auto",
+        baseline: Any = "auto",
+        outliers: str | None = "auto",
         sparse: bool = False,
         correlators: Any = None,
         support: Any = None,
@@ -142,6 +152,8 @@ class HOCCRegressor(DriftEstimator):
         self.held = held
         self.measurement_noise = measurement_noise
         self.smoothing = smoothing
+        self.baseline = baseline
+        self.outliers = outliers
         self.sparse = sparse
         self.correlators = correlators
         self.support = support
@@ -156,8 +168,8 @@ class HOCCRegressor(DriftEstimator):
         ----------
         X : DataFrame, array of shape (n_rows, n_columns), or a list of them
             Rows in time order. A pandas index is time; in a MultiIndex, time is the last level and the
-            others name the trajectory. NaN and jumps in time are gaps, which no difference crosses. A Dask
-            array or DataFrame is summed partition by partition.
+            others name the trajectory. A NaN is a missing cell; an empty row or a jump in time ends a run.
+            A Dask array or DataFrame is summed partition by partition.
         y : DataFrame or array of shape (n_rows, n_nodes), optional
             The velocities. Needed without a ``basis``; otherwise derived from ``X`` if not given.
         time, trajectory : array-like of shape (n_rows,), optional
@@ -167,7 +179,7 @@ class HOCCRegressor(DriftEstimator):
         X, y, time, trajectory = source.pilot
         table, targets = read_table(X), read_targets(y)
         method = given_method(self, source)
-        runs, recording, given = self._read(table, targets, time, trajectory)
+        runs, recording, given = self._read(table, targets, time, trajectory, method != "correlations")
         model = self._solve(source, runs, recording, given)
         with counted(self.verbose and method != "correlations", "Likelihood"):
             if method != "correlations" and given.dynamics is None and is_rather_a_flow(model, runs):
@@ -175,6 +187,8 @@ class HOCCRegressor(DriftEstimator):
             progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), runs.pace)
             if method != "correlations":
                 model = by_likelihood(model, runs, given, self.sparse, method == "likelihood")
+        if recording.cleaning.is_forced and model.method != "likelihood":
+            model = self._solve(source, *self._read(table, targets, time, trajectory))
         self._adopt(model, table)
         self._progress = None if source.is_lazy else progress
         return self
@@ -183,8 +197,8 @@ class HOCCRegressor(DriftEstimator):
         """Add the next chunk of the recording to the fit.
 
         A run carries on across the end of a chunk, unless the index or ``time`` jumps there. The automatic
-        choices are fixed on the first chunk, or on as many chunks as make 256 usable rows; so are any
-        transformers from outside skhocc. The method is always "correlations".
+        choices are made again whenever the rows have doubled, on up to 131,072 of the latest. If they show
+        that the sums before those were biased, these are dropped. The method is always "correlations".
 
         Parameters
         ----------
@@ -198,29 +212,50 @@ class HOCCRegressor(DriftEstimator):
         chunk = Rows.of(table, read_targets(y), time, trajectory)
         if is_fitted:
             check_targets(chunk.y, self.model_.recording.nodes)
-        if progress is not None and progress.pace is not None:
+        progress = progress or Progress(Recent())
+        if progress.pace is None:
+            recent = progress.recent.then(chunk)
+            if recent.n_rows < FIRST_ROWS + (self.lag if isinstance(self.lag, Integral) else 0):
+                self._progress = Progress(recent)
+                return self
+            model, progress = self._afresh(reduce(Rows.then, [*progress.recent.pieces, chunk]), recent)
+        else:
             with stage(self.verbose, "Summing", delay=0.5):
                 earlier = (
                     self.model_.correlations if isinstance(self.model_, LikelihoodModel) else self.model_
                 )
-                model, progress = progress.extended(earlier, chunk, self.sparse)
-        else:
-            rows = chunk if progress is None else progress.rows.then(chunk)
-            if len(rows) < FIRST_ROWS + (self.lag if isinstance(self.lag, Integral) else 0):
-                self._progress = Progress(rows.copy())
-                return self
-            runs, recording, given = self._read(*rows.arguments)
-            model = self._solve(Source(rows.table), runs, recording, given)
-            progress = Progress.after_fit(model, rows, runs.pace)
+                model, progress = self._reviewed(*progress.extended(earlier, chunk, self.sparse))
         self._adopt(model, None if is_fitted else table)
         self._progress = progress
         return self
 
+    def _afresh(self, rows: Rows, recent: Recent) -> tuple[DriftModel, Progress]:
+        runs, recording, given = self._read(*rows.arguments)
+        model = self._solve(Source(rows.table), runs, recording, given)
+        return model, Progress.after_fit(model, rows, runs.pace, recent)
+
+    def _reviewed(self, model: DriftModel, progress: Progress) -> tuple[DriftModel, Progress]:
+        """Or the fit to the recent rows, if those are all, or if they show the sums so far to be biased."""
+        recent = progress.recent
+        if recent.n_rows < progress.review:
+            return model, progress
+        with suppress(ValueError):  # they need not be fit to stand alone
+            again, anew = self._afresh(recent.rows, recent)
+            if recent.is_whole and "memory" not in model.recording.findings:
+                return again, anew
+            if is_safer(again.plan, model.plan):
+                n_left = recent.n_rows - len(recent.rows)
+                outliers = model.recording.outliers
+                return replace(
+                    again, recording=replace(again.recording, outliers=outliers, n_left_out=n_left)
+                ), anew
+        return model, replace(progress, review=2 * recent.n_rows)
+
     def _read(
-        self, table: Table, y: Table | None, time: Any, trajectory: Any
+        self, table: Table, y: Table | None, time: Any, trajectory: Any, may_force: bool = False
     ) -> tuple[Runs, Recording, Given]:
         one_of(self.sparse, "sparse", (False, True))
-        runs, recording = read_problem(self, table, y, time, trajectory)
+        runs, recording = read_problem(self, table, y, time, trajectory, may_force)
         return runs, recording, given_choices(self, runs, recording)
 
     def _solve(self, source: Source, runs: Runs, recording: Recording, given: Given) -> DriftModel:
@@ -228,11 +263,15 @@ class HOCCRegressor(DriftEstimator):
         with stage(self.verbose, "Choosing the lag", delay=0.5):
             plan = plan_problem(self, runs, recording, given)
         with stage(self.verbose, "Summing"):
-            check = partial(checked_piece, recording)
-            fit = fit_recording(
-                source, runs, plan.equation, plan.support, is_tapered=plan.is_tapered, prepare=check
+            fit, outliers = fit_recording(
+                source,
+                plan.prepared(runs),
+                plan.equation,
+                plan.support,
+                is_tapered=plan.is_tapered,
+                prepare=lambda piece: plan.prepared(recording.cleaning(piece)),
             )
-        fit, recording = allowing_for_walks(fit, recording.read_from(source, runs))
+        fit, recording = allowing_for_walks(fit, recording.read_from(source, runs, outliers))
         return DriftModel.of(recording, plan, fit, self.sparse)
 
     def _adopt(self, model: DriftModel, table: Table | None) -> None:
@@ -255,7 +294,7 @@ class HOCCRegressor(DriftEstimator):
         Returns
         -------
         residuals : DataFrame, array or list, like X, of shape (n_rows, n_nodes)
-            NaN where the row has no next sample.
+            NaN where the node's cell, or its next one, is missing or was set aside.
         """
         runs = read_like(self, X, y, time, trajectory)
         recording, labels = self.model_.recording, runs.table.labels

@@ -1,67 +1,112 @@
-"""A drift that goes on learning from later chunks."""
+"""A drift that goes on learning from later chunks, and reviews its choices as they add up."""
 
 from dataclasses import dataclass, replace
+from functools import reduce
 
-from skhocc._estimators.drift.problem import checked_piece
 from skhocc._inference.fit import fit_running
 from skhocc._inference.pilot import SMALL
 from skhocc._inference.select import CERTAIN
 from skhocc._model import DriftModel
+from skhocc._model.plan import Plan
 from skhocc._model.random_walk import allowing_for_walks
 from skhocc._moments import RunningMoments
 from skhocc._runs import Runs
 from skhocc._runs.clock import Pace
-from skhocc._runs.outliers import find_spike
-from skhocc._runs.pieces import Rows
+from skhocc._runs.outliers import Outliers
+from skhocc._runs.pieces import CONTEXT, Rows, fresh
 
 FIRST_ROWS = 10  # beyond the lag, before there is any fit
 FEWEST_ROWS = 256
 ROWS_PER_TERM = 4
+TURNS = 32  # of a cycle, that its amplitude is taken from
+MOST_KEPT_ROWS, MOST_KEPT_CELLS = 1 << 17, 1 << 22
 NEW_MEMORY = (
-    "The residuals of a later chunk are correlated beyond the lag, which was fixed on the first: the noise "
-    "or the equations have changed, and the fit is biased. Start again with a longer lag, or use fit."
+    "The residuals of a later chunk are correlated beyond the lag: the noise or the equations have changed, "
+    "and the fit is biased. Start again from the change, or with a longer lag."
 )
+
+
+@dataclass(frozen=True)
+class Recent:
+    """The latest rows, up to a limit, from which the choices can be made again."""
+
+    pieces: tuple[Rows, ...] = ()
+    n_rows: int = 0  # of the recording so far
+
+    @property
+    def is_whole(self) -> bool:
+        return sum(map(len, self.pieces)) == self.n_rows
+
+    @property
+    def rows(self) -> Rows:
+        return reduce(Rows.then, self.pieces)
+
+    def then(self, chunk: Rows) -> "Recent":
+        most = min(MOST_KEPT_ROWS, MOST_KEPT_CELLS // chunk.table.values.shape[1])
+        pieces = [*self.pieces, chunk.copy(most)]
+        while len(pieces) > 1 and len(pieces[-2]) <= min(len(pieces[-1]), most // 8):
+            pieces[-2:] = [pieces[-2].then(pieces[-1])]
+        while sum(map(len, pieces)) > most:
+            del pieces[0]
+        return Recent(tuple(pieces), self.n_rows + len(chunk))
 
 
 @dataclass(frozen=True)
 class Progress:
     """What the next chunk needs of the earlier ones.
 
-    While the rows are too few to choose a lag or to lay out the terms, `rows` holds them all, `pace` is None,
-    and each chunk starts the fit afresh. After that it holds the rows that later windows reach back to.
+    While the rows are too few to choose a lag or to lay out the terms, `pace` is None, and each chunk starts
+    the fit afresh. After that, `rows` holds `n_summed` that later windows reach back to, and any that wait.
     """
 
-    rows: Rows
+    recent: Recent
+    rows: Rows | None = None
     pace: Pace | None = None
+    n_summed: int = 0
+    review: int = 0  # the number of rows at which the choices are next made again
     sums: RunningMoments | None = None  # None until a second chunk needs it
 
     @classmethod
-    def after_fit(cls, model: DriftModel, rows: Rows, pace: Pace) -> "Progress":
+    def after_fit(cls, model: DriftModel, rows: Rows, pace: Pace, recent: Recent | None = None) -> "Progress":
         equation, full = model.equation, model.full
         if full.counts.sum() < max(FEWEST_ROWS, ROWS_PER_TERM * full.used.shape[1]):
-            return cls(rows.copy())
-        return cls(rows.tail(equation.before + equation.after), pace)
+            return cls(recent or Recent().then(rows))
+        tail, recent = rows.tail(equation.before + equation.after + CONTEXT), recent or Recent((), len(rows))
+        return cls(recent, tail, pace, len(tail), 2 * recent.n_rows)
 
     def extended(self, model: DriftModel, chunk: Rows, sparse: bool) -> tuple[DriftModel, "Progress"]:
         assert self.pace is not None
+        assert self.rows is not None
         plan, recording, rows = model.plan, model.recording, self.rows.then(chunk)
-        sums = self.sums or _sums_of(model)
-        equation, runs = sums.equation, rows.runs(self.pace, recording.dt, recording.unit)
-        progress = replace(self, rows=rows.tail(equation.before + equation.after))
+        sums, recent = self.sums or _sums_of(model), self.recent.then(chunk)
+        equation, whole = sums.equation, rows.runs(self.pace, recording.dt, recording.unit)
+        baseline, margin = equation.baseline, equation.before + equation.after
+        if len(rows) - self.n_summed < max(
+            [baseline.window, *(TURNS * each / whole.dt for each in baseline.periods)]
+        ):
+            return model, replace(self, recent=recent, rows=rows)
+        whole, tail = model.prepare(whole), rows.tail(margin + CONTEXT)
+        runs = fresh(whole, self.n_summed, margin)
+        progress = replace(self, recent=recent, rows=tail, n_summed=len(tail))
+        recording = replace(recording, outliers=recording.outliers.then(Outliers.of(whole, self.n_summed)))
         if runs.count(equation.before, equation.after) == 0:
-            return model, progress
-        if model.step.is_map:
-            recording.check_equal_steps(runs)
-        later = RunningMoments.of(checked_piece(recording, runs), equation, sums.n_rows, plan.is_tapered)
-        earlier, sums = sums.n_rows, sums.then(later)
+            return replace(model, recording=recording), progress
+        earlier, sums = (
+            sums.n_rows,
+            sums.then(RunningMoments.of(runs, equation, sums.n_rows, plan.is_tapered)),
+        )
         recording = recording.including(runs, 1 - earlier / sums.n_rows)
-        if spike := find_spike(runs, list(recording.owners or ()), recording.sample):
-            recording = recording.noting("spike", spike)
-        if _has_new_memory(model, runs):
-            recording = recording.noting("memory", NEW_MEMORY)
+        if "memory" not in recording.findings and _has_new_memory(model, runs):
+            recording, progress = recording.noting("memory", NEW_MEMORY), replace(progress, review=0)
         fit, recording = allowing_for_walks(fit_running(sums, plan.support, plan.is_tapered), recording)
         model = DriftModel.of(recording, replace(plan, equation=sums.equation), fit, sparse)
         return model, replace(progress, sums=sums)
+
+
+def is_safer(plan: Plan, earlier: Plan) -> bool:
+    """Whether it guards against a bias that the `earlier` one has let into its sums."""
+    new, old = plan.equation, earlier.equation
+    return (new.lag > 2 * old.lag and not plan.path.alternatives) or (bool(new.baseline) and not old.baseline)
 
 
 def _sums_of(model: DriftModel) -> RunningMoments:
@@ -72,7 +117,7 @@ def _sums_of(model: DriftModel) -> RunningMoments:
 
 
 def _has_new_memory(model: DriftModel, runs: Runs) -> bool:
-    """Whether these rows' residuals are plainly correlated past the lag, as the first chunk's were not."""
+    """Whether these rows' residuals are plainly correlated past the lag, as the earlier ones were not."""
     if model.plan.is_correlated or runs.count(0, 1) < FEWEST_ROWS:
         return False
     autocovariance = model.residuals.autocovariance(runs, 2 * model.equation.lag + 1, SMALL)

@@ -5,11 +5,12 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from skhocc._likelihood.fit import FEW_ROWS
 from skhocc._model import Recording
-from skhocc._model.choices import Pilots, plan_drift
-from skhocc._model.equation import DriftEquation
+from skhocc._model.choices import Pilots, plan_recording
+from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.method import METHODS
-from skhocc._model.plan import Given, Plan
+from skhocc._model.plan import Given, Plan, given_baseline
 from skhocc._model.step import DYNAMICS, RULES
 from skhocc._moments import whiten
 from skhocc._moments.whitening import TOLERANCE, tolerance_of
@@ -18,6 +19,7 @@ from skhocc._parameters import (
     is_auto,
     lag_in_samples,
     one_of,
+    screens,
     smoothing_rows,
     support_masks,
     variances,
@@ -25,9 +27,9 @@ from skhocc._parameters import (
 from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.alignment import align
 from skhocc._runs.checks import check_margins
+from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
 from skhocc._runs.order import UNRELATED, repeats_rows
-from skhocc._runs.outliers import check_codes, find_spike
 from skhocc._runs.source import Source
 from skhocc._runs.table import listing
 from skhocc._runs.targets import owners_of, read_targets
@@ -46,14 +48,21 @@ class Settings(Protocol):
     held: Any
     measurement_noise: Any
     smoothing: int | str
+    baseline: Any
+    outliers: str | None
     correlators: Any
     support: Any
     inputs: Any
     fit_intercept: bool
 
 
-def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any) -> tuple[Runs, Recording]:
-    """The checked runs, and which of their columns the equations belong to."""
+def read_problem(
+    settings: Settings, X: Any, y: Any, time: Any, trajectory: Any, may_force: bool = False
+) -> tuple[Runs, Recording]:
+    """The checked runs, and which of their columns the equations belong to.
+
+    With `may_force`, gaps that leave too few rows are bridged anyhow, as a start for the likelihood.
+    """
     is_nested = settings.basis is not None
     if not is_nested and y is None:
         raise ValueError(
@@ -71,18 +80,26 @@ def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any)
     owners = [column for column in range(len(runs.names)) if column not in inputs]
     if not owners:
         raise ValueError("Every column is an input, so there is no node to fit.")
+    cleaning = Cleaning(
+        screens(settings.outliers),
+        tuple(inputs),
+        is_nested,
+        bridges=settings.dynamics == "map" or not is_as_printed(settings),
+    )
+    whole, runs = runs, cleaning(runs)
+    if may_force and runs.cells is not None and runs.count(0, 1) < min(len(runs.values) / 10, FEW_ROWS):
+        runs = (cleaning := replace(cleaning, is_forced=True))(whole)
+    check_margins(runs, 0, int(targets is None))
     if targets is None:
         check_nodes(runs, owners)
-        recording = Recording.of(runs, [runs.names[owner] for owner in owners], owners, settings.dt)
-        return runs, recording.noting("spike", find_spike(runs, owners, recording.sample))
+        return runs, Recording.of(
+            runs, [runs.names[owner] for owner in owners], owners, settings.dt, cleaning
+        )
 
     matched = owners_of(targets, runs, owners) if is_nested else None
     alignment = align(runs, targets, holds_states=is_nested, owners=matched)
     nodes = targets.names if matched is None else [runs.names[owner] for owner in matched]
-    recording = Recording.of(alignment.runs, nodes, matched, settings.dt)
-    if matched:
-        check_codes(runs, matched, recording.sample)
-        recording = recording.noting("spike", find_spike(runs, matched, recording.sample))
+    recording = Recording.of(alignment.runs, nodes, matched, settings.dt, cleaning)
     return alignment.runs, replace(
         recording,
         is_scalar=targets.is_flat,
@@ -91,11 +108,9 @@ def read_problem(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any)
     )
 
 
-def checked_piece(recording: Recording, runs: Runs) -> Runs:
-    """A later piece of the recording, unless it holds a code for missing data."""
-    own = runs.values[runs.spread_rows(len(recording.sample))]
-    check_codes(runs, list(recording.owners or ()), np.vstack([recording.sample, own]))
-    return runs
+def is_as_printed(settings: Settings) -> bool:
+    """Whether the parameters ask for Eq. 11 and nothing more."""
+    return settings.rule == "euler" and not (is_auto(settings.lag) and settings.tau is None)
 
 
 def refuse_resampled(runs: Runs, recording: Recording, uses_neighbours: bool) -> None:
@@ -127,9 +142,9 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, given: Gi
     if settings.basis is None:
         terms = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
     else:
-        terms = laid_out(terms_of(settings.basis, runs.table))
+        terms = laid_out(terms_of(settings.basis, runs.clean_table))
     correlators = (
-        None if settings.correlators is None else laid_out(terms_of(settings.correlators, runs.table))
+        None if settings.correlators is None else laid_out(terms_of(settings.correlators, runs.clean_table))
     )
     mask, constants = support_masks(settings.support, recording.nodes, terms.design.terms.names)
     if constants is not True and not intercept and "1" not in terms.design.terms.names:
@@ -138,7 +153,7 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, given: Gi
     equation = DriftEquation(
         terms, recording.owners if runs.targets is None else None, runs.dt, correlators=correlators
     )
-    return plan_drift(
+    return plan_recording(
         Pilots(runs, equation, support, recording.owners if recording.is_forward else None), given
     )
 
@@ -173,8 +188,19 @@ def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given
     if rule not in (None, "euler") or not recording.is_forward:
         dynamics = dynamics or "flow"
     noise = variances(settings.measurement_noise, recording.nodes)
-    if noise is None and rule == "euler" and lag is not None:  # Eq. 11 as printed
+    baseline = given_baseline(settings.baseline)
+    if noise is None and is_as_printed(settings):
         noise = np.zeros(len(recording.nodes))
+    if baseline and (settings.method == "likelihood" or not settings.fit_intercept):
+        raise ValueError("A baseline needs fit_intercept=True, and is removed only by method='correlations'.")
+    is_unordered = "order" in recording.findings
+    if baseline is None and (
+        is_as_printed(settings)
+        or is_unordered
+        or settings.method == "likelihood"
+        or not settings.fit_intercept
+    ):
+        baseline = Baseline()
     held = None
     if isinstance(settings.held, bool | float):
         raise ValueError(f"held must be 'auto' or a list of inputs, such as []; got {settings.held!r}.")
@@ -189,4 +215,4 @@ def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given
         if nodes := [runs.names[column] for column in held if column in (recording.owners or ())]:
             raise ValueError(f"Only inputs can be held, and inputs= does not name {listing(nodes)}.")
     rule = rule or (None if recording.is_forward else "euler")
-    return Given(dynamics, rule, lag, held, noise, smoothing_rows(settings.smoothing))
+    return Given(dynamics, rule, lag, held, noise, smoothing_rows(settings.smoothing), baseline)

@@ -25,8 +25,10 @@ from skhocc._model.plan import Given, Plan
 from skhocc._model.score import affordable_powers, powers
 from skhocc._moments import whiten
 from skhocc._nest import nest
+from skhocc._parameters import is_auto, screens
 from skhocc._runs import Runs, read_runs
 from skhocc._runs.checks import check_margins
+from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span, in_unit
 from skhocc._runs.source import Source
 from skhocc._terms import Design
@@ -39,25 +41,34 @@ REFERENCE_ORDER = 3  # which chooses the lag and the step that the orders are co
 PROBE_ROWS = 128
 
 
-def fitted_drift(drift: Any, basis: Any, source: Source, dt: Span | None) -> Any:
+def fitted_drift(
+    drift: Any, basis: Any, source: Source, dt: Span | None, baseline: Any, outliers: str | None
+) -> Any:
     """A fitted copy of `drift`, which may be frozen or a search."""
     axes = {"time": source.time, "trajectory": source.trajectory}
+    given = {"dt": dt} if dt is not None else {}
+    given |= {
+        name: each for name, each in {"baseline": baseline, "outliers": outliers}.items() if not is_auto(each)
+    }
     if drift is None:
         # Its coefficients are of no interest, and the noise has its own diagnostics.
         with quiet():
             pilot = source.pilot[0]
             runs = read_runs(pilot, dt=dt, **axes)
-            if (phases := _phase_drift(runs, basis, pilot, dt, axes)) is not None:
+            if (phases := _phase_drift(runs, basis, pilot, given, axes)) is not None:
                 return phases.fit(source) if source.is_lazy else phases
+            runs = Cleaning(screens(outliers))(runs)
             return HOCCRegressor(
-                affordable_powers(runs, _best_order(runs)), dt=dt, method="correlations"
+                affordable_powers(runs, _best_order(runs)), method="correlations", **given
             ).fit(source)
     if not hasattr(drift, "fit") or isinstance(drift, type):
         raise TypeError(f"drift must be an estimator, such as HOCCRegressor(basis); got {drift!r}.")
     copy = nest(drift) if isinstance(drift, Pipeline) else clone(drift)
-    if dt is not None:
-        unset = [key for key, value in copy.get_params().items() if key.endswith("dt") and value is None]
-        copy.set_params(**{key: dt for key in unset if key in ("dt", "estimator__dt")})
+    for key, value in copy.get_params().items():
+        if (name := key.removeprefix("estimator__")) in given and (
+            value is None if name == "dt" else is_auto(value)
+        ):
+            copy.set_params(**{key: given[name]})
     X = source if isinstance(copy, DriftEstimator) else source.X
     fitted = unwrapped(copy.fit(X, None, **{name: axis for name, axis in axes.items() if axis is not None}))
     if not isinstance(fitted, DriftEstimator) or fitted.model_.recording.owners is None:
@@ -70,18 +81,18 @@ def fitted_drift(drift: Any, basis: Any, source: Source, dt: Span | None) -> Any
     return fitted
 
 
-def _phase_drift(runs: Runs, basis: Any, X: Any, dt: Span | None, axes: dict[str, Any]) -> Any:
+def _phase_drift(runs: Runs, basis: Any, X: Any, given: dict[str, Any], axes: dict[str, Any]) -> Any:
     """A phase network if the columns are angles, as jumps of 2 pi or a basis of their harmonics show."""
     rows = runs.spread_rows(MEDIUM, after=1)
-    here = runs.values[rows].astype(float)
-    steps = np.abs(runs.values[rows + 1] - here)
-    if np.any(steps > 1.5 * math.pi) and np.ptp(here, axis=0).max() <= math.tau and np.median(steps) < 1:
-        return PhaseNetworkEstimator(dt=dt, check_phases=False).fit(X, **axes)
+    steps = np.abs(runs.values[rows + 1].astype(float) - runs.values[rows])
+    steps, span = steps[~np.isnan(steps)], np.ptp(runs.table.extremes, axis=0).max()
+    if np.any(steps > 1.5 * math.pi) and span <= math.tau and np.median(steps) < 1:
+        return PhaseNetworkEstimator(check_phases=False, **given).fit(X, **axes)
     terms = terms_of(basis, runs.table).terms if isinstance(basis, Basis) else ()
     kinds = {(factor.kind, factor.period) for term in terms for factor in term.factors}
     if kinds == {("sin", math.tau), ("cos", math.tau)}:
         with suppress(ValueError):  # the columns are not phases after all
-            return PhaseNetworkEstimator(dt=dt).fit(X, **axes)
+            return PhaseNetworkEstimator(**given).fit(X, **axes)
     return None
 
 

@@ -17,10 +17,9 @@ from skhocc._model.noise import diagnostics
 from skhocc._model.noise.model import NoiseModel
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._routing import TimedMixin
-from skhocc._runs import Table, read_table
+from skhocc._runs import Runs, Table, read_table
 from skhocc._runs.checks import check_margins
 from skhocc._runs.clock import Span
-from skhocc._runs.outliers import find_spike
 from skhocc._runs.source import Source
 from skhocc._warnings import warn
 
@@ -60,6 +59,9 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
     measurement_noise : "auto", float, array of shape (n_nodes,) or dict, default="auto"
         The variance of white measurement noise, which the powers and harmonics in ``basis`` are corrected
         for at a lag above 0. "auto" estimates it; 0 turns the correction off.
+    baseline, outliers
+        As in :class:`HOCCRegressor`. The noise is read as its drift reads the rows, so a setting other than
+        "auto" is passed on to a drift that is not yet fitted.
     as_printed : bool, default=False
         Whether to use Eq. 13 as printed: on the velocities (or ``y``), with no drift taken out, at a lag
         of at least 1. It overstates ``Q`` by ``2 tau f_i f_j``.
@@ -103,6 +105,8 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         correlators: Any = None,
         support: Any = None,
         measurement_noise: Any = "auto",
+        baseline: Any = "auto",
+        outliers: str | None = "auto",
         as_printed: bool = False,
     ) -> None:
         self.basis = basis
@@ -114,6 +118,8 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         self.correlators = correlators
         self.support = support
         self.measurement_noise = measurement_noise
+        self.baseline = baseline
+        self.outliers = outliers
         self.as_printed = as_printed
 
     def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
@@ -131,19 +137,22 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         check_options(self)
         estimator, drift, source = None, None, Source.of(X, y, time, trajectory)
         if y is None:
-            estimator = fitted_drift(self.drift, self.basis, source, self.dt)
+            estimator = fitted_drift(self.drift, self.basis, source, self.dt, self.baseline, self.outliers)
             runs, drift = read_like(estimator, source.pilot[0], None, time, trajectory), estimator.model_
             owners = drift.recording.node_columns("The noise")
-            recording = Recording.of(runs, drift.labels, owners, self.dt)
-            recording = recording.noting("spike", find_spike(runs, owners, recording.sample))
+            recording = Recording.of(runs, drift.labels, owners, self.dt, drift.recording.cleaning)
         else:
             runs, recording = read_residuals(self, source.pilot[0], y, time, trajectory)
         plan = plan_problem(self, runs, recording, drift)
         check_margins(runs, plan.equation.before, plan.equation.after)
-        fit = fit_recording(
-            source, runs, plan.equation, plan.support, prepare=drift.prepare if drift else None
+        fit, outliers = fit_recording(
+            source, runs, plan.equation, plan.support, drift.prepare if drift else Runs.complete
         )
-        self._adopt(NoiseModel.of(recording.read_from(source, runs), drift, plan, fit), estimator, runs.table)
+        self._adopt(
+            NoiseModel.of(recording.read_from(source, runs, outliers), drift, plan, fit),
+            estimator,
+            runs.table,
+        )
         return self
 
     def _adopt(self, model: NoiseModel, drift: Any, table: Table) -> None:
@@ -244,6 +253,11 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         notes = diagnostics.concerns(model) + diagnostics.notes(model)
         facts, nodes = diagnostics.facts(model, alpha), diagnostics.node_diagnostics(model)
         return Summary(type(self).__name__, facts, coefficients, nodes, notes)
+
+    @property
+    def outliers_(self) -> pd.DataFrame:
+        """The cells that were set aside, as :class:`HOCCRegressor` lists them."""
+        return self._fitted.recording.outliers.table
 
     @property
     def _fitted(self) -> NoiseModel:

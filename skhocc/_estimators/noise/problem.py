@@ -17,6 +17,7 @@ from skhocc._parameters import check_lag, lag_in_samples, one_of, support_masks,
 from skhocc._runs import Runs, read_runs, read_table
 from skhocc._runs.alignment import EXACT, squared_correlation
 from skhocc._runs.checks import check_margins
+from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
 from skhocc._runs.runs import PROBE_ROWS
 from skhocc._runs.targets import owners_of, read_targets
@@ -42,11 +43,12 @@ def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: An
     """The runs of a given y, and which columns of X its nodes are, where X holds the states."""
     targets = read_targets(y)
     assert targets is not None
-    runs = read_runs(read_table(X), targets, dt=settings.dt, time=time, trajectory=trajectory)
+    runs = read_runs(read_table(X), targets, dt=settings.dt, time=time, trajectory=trajectory).complete()
+    check_margins(runs, 0, 0)
     owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
     nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
     doubt = _doubt_about_y(runs, owners is not None, settings.as_printed)
-    recording = Recording.of(runs, nodes, owners, settings.dt).noting("y", doubt)
+    recording = Recording.of(runs, nodes, owners, settings.dt, Cleaning(screens=False)).noting("y", doubt)
     return runs, replace(recording, is_step_known=runs.unit != "sample")
 
 
@@ -64,14 +66,14 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
         return whiten(design, runs, lag or 0, 1, tolerance), mask
 
     if settings.basis is not None:
-        terms, allowed = laid_out(terms_of(settings.basis, runs.table))
+        terms, allowed = laid_out(terms_of(settings.basis, runs.clean_table))
     elif runs.targets is None:
         terms, allowed = laid_out(Terms(tuple(runs.names), ()))
     else:
         terms, allowed = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
     correlators = None
     if settings.correlators is not None:
-        correlators = laid_out(terms_of(settings.correlators, runs.table))[0]
+        correlators = laid_out(terms_of(settings.correlators, runs.clean_table))[0]
     mask, constants = support_masks(
         _by_label(settings.support, elements), elements.labels, terms.design.terms.names
     )

@@ -124,7 +124,7 @@ def _check_residuals(
     sums, slopes = np.zeros((len(pilot.blocks), n_equations)), np.zeros(pilot.support.shape)
     products = np.zeros((n_equations, n_equations))
     for chunk, window in sweep(pilot.runs, equation, pilot.blocks):
-        sides, extra = equation.sides(window), correlator(window.at(window.values, -equation.lag))
+        sides, extra = equation.sides(window), window.earlier(equation.lag, correlator)
         rest = residuals(equation, sides, coef.value)
         sums[chunk] += np.vecdot(extra, rest).T
         extra *= 1 if sides.weights is None else sides.weights

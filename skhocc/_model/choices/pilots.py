@@ -36,13 +36,14 @@ class Pilots:
     @cached_property
     def small(self) -> Pilot:
         pilot = self._sized(SMALL, False)
-        if pilot.share < 1:
+        if pilot.share < 1 and not self.equation.baseline:
             pilot.coverage = min(pilot.strength(self.equation), 1)
-        return pilot if pilot.coverage > LEAST_COVERAGE else self._of_all()
+        return pilot if pilot.coverage > LEAST_COVERAGE or self.equation.baseline else self._of_all()
 
     def of(self, n_rows: int, is_tapered: bool = False) -> Pilot:
         pilot = self._sized(n_rows, is_tapered)
-        pilot.coverage = self.small.coverage if pilot.share < 1 else 1.0
+        if pilot.share < 1 and not self.equation.baseline:
+            pilot.coverage = self.small.coverage
         return pilot
 
     def that_fits(self, equation: DriftEquation) -> Pilot:
@@ -60,14 +61,18 @@ class Pilots:
         return self._autocovariances[key]
 
     def _sized(self, n_rows: int, is_tapered: bool) -> Pilot:
-        design = self.equation.terms.design
-        return self._kept(Pilot.of(self.runs, self._whole(is_tapered), design, self.support, n_rows))
+        return self._kept(Pilot.of(self.runs, self._whole(is_tapered), self.equation, self.support, n_rows))
 
     def _whole(self, is_tapered: bool = False) -> Blocks:
-        return self.blocks or pilot_blocks(self.runs, self.equation, is_tapered or self.is_rough)
+        if self.blocks and self.blocks.length >= self.equation.shortest_block:
+            return self.blocks
+        return pilot_blocks(self.runs, self.equation, is_tapered or self.is_rough)
 
     def _of_all(self) -> Pilot:
         return self._kept(Pilot(self.runs, self._whole(), self.support, 1.0))
 
     def _kept(self, pilot: Pilot) -> Pilot:
-        return self._pilots.setdefault((pilot.blocks.length, pilot.blocks.taper), pilot)
+        pilot = self._pilots.setdefault((pilot.blocks.length, pilot.blocks.taper), pilot)
+        if self.equation.baseline:  # the correlators track only what it leaves of the terms
+            pilot.coverage = min(pilot.strength(self.equation), 1) or 1.0
+        return pilot

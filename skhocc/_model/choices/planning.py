@@ -1,24 +1,52 @@
 """The order of the choices: held inputs, rule, lag, map or flow, measurement noise, smoothing.
 
+They are made again if bridges or a baseline prove to bias the fit.
+
 Each depends on the rows and on the choices before it, but not on whether those were given or chosen. So a
 fit with its own choices fixed has the same coefficients.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from skhocc._inference.pilot import LARGE
+from skhocc._model.choices.baseline import choose_baseline
+from skhocc._model.choices.bridges import choose_bridges
 from skhocc._model.choices.dynamics import is_map
 from skhocc._model.choices.held import find_held, input_columns
 from skhocc._model.choices.lag import choose_lag, choose_smoothing
 from skhocc._model.choices.pilots import Pilots
 from skhocc._model.choices.rule import Rule, choose_rule
-from skhocc._model.equation import DriftEquation
+from skhocc._model.cycles import with_cycles
+from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.plan import Given, LagPath, Plan
 from skhocc._model.residuals import by_column
 from skhocc._model.step import Step
 from skhocc._runs.checks import check_margins
+
+
+def plan_recording(pilots: Pilots, given: Given) -> Plan:
+    """`plan_drift`, with the bridges and the baseline."""
+    plan = plan_drift(pilots, given)
+    if (longest := choose_bridges(pilots, plan.equation)) is not None:
+        pilots = replace(pilots, runs=pilots.runs.with_bridges(longest))
+        plan = replace(plan_drift(pilots, given), longest_bridge=longest)
+
+    @cache
+    def planned(baseline: Baseline) -> tuple[Pilots, Plan]:
+        runs, rough = with_cycles(pilots.runs, baseline.periods, None), None
+        own = replace(pilots, runs=runs, equation=replace(pilots.equation, baseline=baseline))
+        if baseline.periods and own.small.strength(first := first_candidate(own, Given(held=given.held))):
+            rough = own.residuals(own.of(LARGE), first)
+            own = replace(own, runs=with_cycles(runs, baseline.periods, rough))
+        return own, replace(
+            plan_drift(own, given), longest_bridge=longest, coverage=own.small.coverage, rough=rough
+        )
+
+    baseline = choose_baseline(pilots, plan, planned) if given.baseline is None else given.baseline
+    return planned(baseline)[1] if baseline else plan
 
 
 def plan_drift(pilots: Pilots, given: Given) -> Plan:

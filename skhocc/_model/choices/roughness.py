@@ -50,7 +50,12 @@ def _stretches(runs: Runs, nodes: tuple[int, ...] | None, n_steps: int) -> tuple
     rows = runs.spread_rows(MOST_ROWS, after=n_steps)[:, None] + np.arange(n_steps + 1)
     values = runs.values[rows].astype(float)
     values = values if nodes is None else values[..., list(nodes)]
-    return values, np.diff(values, axis=1) if runs.targets is None else runs.targets[rows[:, :-1]]
+    velocities = np.diff(values, axis=1) if runs.targets is None else runs.targets[rows[:, :-1]]
+    if runs.cells is not None and (columns := runs.cells.sources or nodes):  # a bridge has no roughness
+        velocities = velocities * np.all(
+            runs.cells.spans[rows[:, :-1]][..., columns] == 1, axis=1, keepdims=True
+        )
+    return values, velocities
 
 
 def _correlation(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ def facts(model: NoiseModel, alpha: float) -> dict[str, str]:
             method += f"; corrected by up to {plan.coarseness / (1 + plan.coarseness):.2%} for the step"
     return {
         "Rows": recording.describe_rows(counts.sum()),
+        **recording.facts,
         "Time": f"Q is per {recording.unit}; dt = {recording.dt:.6g}; increments have covariance Q dt (Ito)",
         "Lag": f"{equation.lag} (tau = {equation.lag * recording.dt:.6g})",
         "Method": method,

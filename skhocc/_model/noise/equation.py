@@ -10,7 +10,7 @@ from skhocc._model.noise.elements import Elements
 from skhocc._model.residuals import Residuals
 from skhocc._model.step import Step
 from skhocc._moments import Sides, Whitening
-from skhocc._runs import Window
+from skhocc._runs import Runs, Window
 from skhocc._terms import Design
 
 
@@ -40,12 +40,23 @@ class NoiseEquation:
         return self.lag + self.taper
 
     @property
+    def shortest_block(self) -> int:
+        return 0
+
+    @property
     def designs(self) -> list[Design]:
         return [*self._like_drift("euler").designs, *self.residuals.designs]
+
+    def summing(self, runs: Runs, lag: int, taper: int) -> "NoiseEquation":
+        """Over a window that is counted in each node's own samples, between which bridges may lie."""
+        span = runs.cells.usual if lag and runs.cells is not None else 1
+        return replace(self, lag=(lag + 1) * span - 1, taper=max(taper, span))
 
     def sides(self, window: Window) -> Sides:
         rates, steps = self.residuals(window), self.residuals.dt if window.steps is None else window.steps
         products = self.elements.products(rates, self._summed(rates * steps))
+        if self.lag == 0 and (bridges := window.bridges(self.residuals.nodes)) is not None:
+            products *= self._dilution(*bridges)
         if self.carried is not None:
             carried = self.carried(self.residuals, window, rates * steps)
             products -= self.elements.products(carried, carried * steps)
@@ -53,6 +64,11 @@ class NoiseEquation:
         sides = like_drift.sides(replace(window, targets=products))
         # A square is as precise over a short step as over a long one; a sum over time is not.
         return sides if self.lag else replace(sides, weights=window.weights)
+
+    def _dilution(self, ages: np.ndarray, spans: np.ndarray) -> np.ndarray:
+        """A bridge spreads its noise over its span, and two nodes' bridges share only that of their overlap."""
+        ages, spans = ages[self.elements.pairs], spans[self.elements.pairs]
+        return spans.prod(axis=0) / (ages.min(axis=0) + (spans - ages).min(axis=0))
 
     def _like_drift(self, rule: str) -> DriftEquation:
         """The products stand where the drift's equation has its velocities."""

@@ -67,7 +67,7 @@ class NoiseModel:
     ) -> Runs:
         """New rows, as the fit saw its own."""
         if targets is not None:
-            return self.recording.read(table, targets, time, trajectory)
+            return self.recording.read(table, targets, time, trajectory).complete()
         if self.drift is None:
             raise ValueError("This model was fitted to a given y, so it needs the residuals as y here too.")
         return self.drift.read(table, None, time, trajectory)
@@ -109,7 +109,9 @@ class NoiseModel:
         window = choose_window(runs, residuals := residuals_of(self.drift, runs))
         residuals, carried, _ = allowing_for_coarseness(runs, residuals, window)
         terms = replace(solution.terms, design=self.function.design, inverse=None)
-        equation = NoiseEquation(terms, residuals, self.elements, window.lag, window.taper, carried=carried)
+        equation = NoiseEquation(terms, residuals, self.elements, carried=carried).summing(
+            runs, window.lag, window.taper
+        )
         weight, level, gain = 0.0, np.zeros(size), np.zeros(len(self.elements))
         for _, piece in sweep(runs, equation, Blocks.covering(runs, 1)):
             sides = equation.sides(piece)

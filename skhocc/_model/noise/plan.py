@@ -40,9 +40,8 @@ def plan_noise(
         runs, residuals, replace(window, measurement_noise=variance)
     )
     terms = equation.terms.corrected(by_column(variance * (window.lag > 0), residuals.nodes, len(runs.names)))
-    equation = replace(
-        equation, terms=terms, residuals=finer, carried=carried, lag=window.lag, taper=window.taper
-    )
+    equation = replace(equation, terms=terms, residuals=finer, carried=carried)
+    equation = equation.summing(runs, window.lag, window.taper)
     level = np.abs(window.total.value[:, 0])
     changes = window.changes
     if residuals.drift is not None and window.lag > 1:  # over a step or two, Q is least at the true drift

@@ -8,7 +8,7 @@ from skhocc._inference import Autocovariance, Fit
 from skhocc._inference.fit import affordable
 from skhocc._inference.pilot import MEDIUM, SMALL, sample
 from skhocc._model.choices.rule import is_fine
-from skhocc._model.equation import DriftEquation
+from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.phase.iteration import Iterate, iterate, residual_sums
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.planning import phase_blocks, plan_phases
@@ -36,7 +36,7 @@ def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
         coef = fit.solution.coef
         path = LagPath(0, [Candidate(0, coef.value, coef.stderr, np.median(fit.strength))], autocovariance)
         return Plan(first, terms.design.support(), path, evident, evident, 0.0), fit
-    plan = plan_phases(runs, layout, replace(given, lag=lag), tuple(scouts.tolist()))
+    plan = plan_phases(runs, layout, replace(given, lag=lag, baseline=Baseline()), tuple(scouts.tolist()))
     equation, others = replace(first, lag=plan.equation.lag, step=plan.equation.step), {}
     if equation != first or equation.lag or plan.path.alternatives:
         del found, fit  # their matrices are most of the memory

@@ -15,7 +15,7 @@ from skhocc._model.links import Links, find_links
 from skhocc._model.phase import diagnostics
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.products import DifferenceFunction
-from skhocc._model.phase.unwrap import unwrapped_phases, unwrapped_piece
+from skhocc._model.phase.unwrap import unwrapped_phases
 from skhocc._runs import Runs, Table
 
 GRID = np.linspace(0, math.tau, 60, endpoint=False)
@@ -28,8 +28,6 @@ class PhaseModel(DriftModel):
     p_value: np.ndarray  # [target, source]
     pairs_left_out: np.ndarray  # they need general functions, which the memory would not hold
     check_phases: bool
-
-    prepare = staticmethod(unwrapped_piece)
 
     @cached_property
     def function(self) -> Function:
@@ -55,9 +53,11 @@ class PhaseModel(DriftModel):
         self, table: Table, targets: Table | None = None, time: Any = None, trajectory: Any = None
     ) -> Runs:
         # A short stretch of good phases need not go round the circle.
-        return unwrapped_phases(
-            super().read(table, None, time, trajectory), self.check_phases, must_rotate=False
-        )
+        runs = self.recording.read(table, None, time, trajectory)
+        return super().prepare(unwrapped_phases(runs, self.check_phases, must_rotate=False))
+
+    def prepare(self, runs: Runs) -> Runs:
+        return super().prepare(unwrapped_phases(runs, check=False))
 
     def coupling_table(
         self, source: int, target: int, of_source: Any, of_target: Any, alpha: float

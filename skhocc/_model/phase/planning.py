@@ -12,7 +12,7 @@ import numpy as np
 
 from skhocc._inference.fit import affordable
 from skhocc._inference.pilot import MEDIUM
-from skhocc._model.choices import Pilots, plan_drift
+from skhocc._model.choices import Pilots, plan_drift, plan_recording
 from skhocc._model.choices.lag import lag_evidence
 from skhocc._model.equation import DriftEquation
 from skhocc._model.phase.layout import Layout
@@ -37,7 +37,10 @@ def plan_phases(runs: Runs, layout: Layout, given: Given, targets: tuple[int, ..
     pieces = min(PIECES_PER_TERM * layout.n_places, runs.count(0, 1) // SHORTEST_PIECE)
     blocks = Blocks.of_length(runs, runs.count(0, 1) // pieces) if pieces > MOST_BLOCKS else None
     pilots = Pilots(runs, equation, design.support(), targets, blocks)
-    plan = plan_drift(pilots, given)
+    plan = plan_recording(pilots, given)
+    if plan.equation.baseline or plan.longest_bridge:
+        equation = replace(equation, baseline=plan.equation.baseline)
+        pilots = replace(pilots, runs=plan.prepared(runs), equation=equation)
     is_open = plan.path.alternatives or plan.is_correlated or (is_smooth(plan) and plan.path.lag <= 1)
     if given.lag is not None or not is_open or is_white(plan):
         return plan
@@ -48,8 +51,13 @@ def plan_phases(runs: Runs, layout: Layout, given: Given, targets: tuple[int, ..
         half, whole = (replace(equation, lag=each, step=plan.equation.step) for each in (lag // 2, lag))
         if pilot.strength(whole) > STRONG and pilot.strength(half):
             path = lag_evidence(pilots, pilot, whole, [half, whole], [half])
+            longer = plan_drift(pilots, replace(given, lag=lag, smoothing=given.smoothing or 1))
             return replace(
-                plan_drift(pilots, replace(given, lag=lag, smoothing=given.smoothing or 1)), path=path
+                longer,
+                path=path,
+                longest_bridge=plan.longest_bridge,
+                coverage=plan.coverage,
+                rough=plan.rough,
             )
         lag //= 2
     return plan
@@ -72,7 +80,13 @@ def phase_blocks(runs: Runs, plan: Plan, is_tapered: bool = False) -> Blocks:
     most, cycles = affordable(plan.equation), count_cycles(runs)
     if not is_white(plan):
         most = min(most, max(int(min(cycles / 2, 3 * math.sqrt(cycles))), FEWEST_BLOCKS))
-    return Blocks.covering(runs, most, plan.equation.before + plan.equation.smoothing - 1, is_tapered)
+    return Blocks.covering(
+        runs,
+        most,
+        plan.equation.before + plan.equation.smoothing - 1,
+        is_tapered,
+        plan.equation.shortest_block,
+    )
 
 
 def count_cycles(runs: Runs) -> float:

@@ -111,7 +111,10 @@ class ResidualEquation(DriftEquation):
         mean = np.empty_like(sides.stacked[1:])
         self.step.mean(window, self.coupling(waves), self.coupling, mean)
         sides.stacked[1:] -= mean
-        return replace(sides, correlators=window.at(waves, -self.lag))
+        return replace(
+            sides,
+            correlators=window.earlier(self.lag, lambda states: waves_of(states, self.coupling.order), waves),
+        )
 
 
 def weighted_residuals(sides: Sides) -> np.ndarray:

@@ -33,7 +33,11 @@ def link_p_values(runs: Runs, plan: Plan, full: Solution, layout: Layout) -> np.
     n_rows, size = full.counts.sum(), layout.n_places
     blocks = phase_blocks(runs, plan)
     is_long = n_rows > ROWS_PER_TERM * size if is_white(plan) else count_cycles(runs) > CYCLES_PER_TERM * size
-    if len(blocks) * size**2 > MOST_CELLS or n_rows * layout.n_nodes * size**2 > MOST_PRODUCTS:
+    if (
+        plan.equation.baseline
+        or len(blocks) * size**2 > MOST_CELLS
+        or n_rows * layout.n_nodes * size**2 > MOST_PRODUCTS
+    ):
         return wald_p_values(full.coef, layout)
     if is_long:
         p_value = wald_p_values(full.coef, layout)

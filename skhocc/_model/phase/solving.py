@@ -8,9 +8,11 @@ from skhocc._model.phase.iteration import NotConvergedError
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.many import solve_many
 from skhocc._model.phase.planning import is_white, phase_blocks, plan_phases, smoothing_span
-from skhocc._model.phase.unwrap import unwrapped_piece
+from skhocc._model.phase.unwrap import unwrapped_phases
 from skhocc._model.plan import Given, Plan
 from skhocc._runs import Runs
+from skhocc._runs.cleaning import Cleaning
+from skhocc._runs.outliers import Outliers
 from skhocc._runs.source import Source
 from skhocc._terms.design import MOST_MOMENT_BYTES
 
@@ -19,12 +21,14 @@ FEWEST_PRODUCTS = 4e9  # in a direct sum; below it, that takes about a second
 MOST_DIRECT_BYTES = 6e8  # of one copy of the matrices; a direct fit holds several
 
 
-def solve_phases(source: Source, runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
+def solve_phases(
+    source: Source, runs: Runs, layout: Layout, given: Given, cleaning: Cleaning
+) -> tuple[Plan, Fit, Outliers | None]:
     """Plan on `runs`, the source's pilot. Raises if the model is too large for either way."""
-    may_iterate = not source.is_lazy and given.smoothing in (None, 1)
+    may_iterate = not source.is_lazy and given.smoothing in (None, 1) and not given.baseline
     if may_iterate and _is_worth_iterating(layout, runs.count(given.lag or 0, 2)):
         try:
-            return solve_many(runs, layout, replace(given, smoothing=1))
+            return *solve_many(runs, layout, replace(given, smoothing=1)), None
         except NotConvergedError:
             pass
     if not fits_directly(layout):
@@ -36,19 +40,22 @@ def solve_phases(source: Source, runs: Runs, layout: Layout, given: Given) -> tu
             "columns."
         )
     plan = plan_phases(runs, layout, given, tuple(range(layout.n_nodes)))
+    runs = plan.prepared(runs)
     if not source.is_lazy:
-        return plan, fit_equation(
-            runs, plan.equation, phase_blocks(runs, plan, plan.is_tapered), plan.support
+        return (
+            plan,
+            fit_equation(runs, plan.equation, phase_blocks(runs, plan, plan.is_tapered), plan.support),
+            None,
         )
     memory = 0 if is_white(plan) else smoothing_span(runs) // 2
-    return plan, fit_recording(
+    return plan, *fit_recording(
         source,
         runs,
         plan.equation,
         plan.support,
+        lambda piece: plan.prepared(cleaning(unwrapped_phases(piece, check=False))),
         memory=memory,
         is_tapered=plan.is_tapered,
-        prepare=unwrapped_piece,
     )
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from skhocc._runs import Runs
+from skhocc._runs.repeats import find_codes, is_code
 
 LONGEST_STEP = math.tau / 3.5  # on average: beyond it, forward and backward turns begin to look alike
 AMBIGUOUS_STEP = 0.8 * math.pi
@@ -17,28 +18,30 @@ ADVICE = "Turn signals into phases with skhocc.preprocessing.PhaseExtractor"
 
 def unwrapped_phases(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
     """The runs with each step taken the shorter way round the circle."""
+    runs = runs.between_empty_rows()
     values = np.array(runs.values, dtype=float, order="F")
-    within = runs.has_margins(np.arange(len(values) - 1), 0, 1)
-    check, idle = check and bool(within.any()), []
-    for name, column in zip(runs.names, values.T, strict=True):
-        steps = np.where(within, np.diff(column), 0.0)
-        turns, span = np.rint(steps / math.tau), np.nanmax(column) - np.nanmin(column)
+    numbers, idle = runs.numbers(slice(0, len(values))), []
+    for name, column, extremes in zip(runs.names, values.T, runs.table.extremes.T, strict=True):
+        rows = np.flatnonzero(~np.isnan(column))
+        rows = rows[~find_codes(column[rows])] if is_code(extremes).any() else rows
+        if len(rows) < 2:
+            continue
+        phase, within = column[rows], np.diff(numbers[rows]) == 0
+        steps = np.diff(phase) * within
+        turns, span = np.rint(steps / math.tau), np.ptp(phase)
         is_wrapped = 0.97 * math.tau < span < 1.001 * math.tau and turns.any()
-        if check and not is_wrapped:
+        within &= np.diff(rows) <= np.median(np.diff(rows))
+        if (is_checked := check and within.any()) and not is_wrapped:
             _check_unit(name, span, steps[within])
-        if check:
+        if is_checked:
             _check_steps(name, steps[within], turns[within])
-        column[1:] -= math.tau * np.cumsum(turns)
-        if check and must_rotate and not is_wrapped:
-            idle.append(_is_idle(name, column, steps, runs))
+        phase[1:] -= math.tau * np.cumsum(turns)
+        column[rows] = phase
+        if is_checked and must_rotate and not is_wrapped:
+            idle.append(_is_idle(name, phase, steps * within, numbers[rows]))
     if len(idle) == len(runs.names) and all(idle):
         raise _not_a_phase(runs.names[0])
     return replace(runs, values=values)
-
-
-def unwrapped_piece(runs: Runs) -> Runs:
-    """A piece of a recording whose pilot has passed the checks."""
-    return unwrapped_phases(runs, check=False)
 
 
 def _check_unit(name: str, span: float, steps: np.ndarray) -> None:
@@ -67,19 +70,18 @@ def _check_steps(name: str, steps: np.ndarray, turns: np.ndarray) -> None:
         )
 
 
-def _is_idle(name: str, phase: np.ndarray, steps: np.ndarray, runs: Runs) -> bool:
+def _is_idle(name: str, phase: np.ndarray, steps: np.ndarray, numbers: np.ndarray) -> bool:
     """Whether a column swings between two levels, where a phase would move on.
 
     Noise can hold one oscillator of a network so. Smooth or regular swings are a signal's, and raise.
     """
-    rows = np.flatnonzero(~np.isnan(phase))
-    lowest, low, high, highest = np.quantile(phase[rows], [0, 0.1, 0.9, 1])
-    rows = rows[(phase[rows] <= low) | (phase[rows] >= high)]
-    same_run = np.diff(np.searchsorted(runs.starts, rows, side="right")) == 0
+    lowest, low, high, highest = np.quantile(phase, [0, 0.1, 0.9, 1])
+    rows = np.flatnonzero((phase <= low) | (phase >= high))
+    same_run = np.diff(numbers[rows]) == 0
     crossings = np.diff((phase[rows] >= high).astype(int)) * same_run
     rises = rows[1:][crossings > 0]
     swings = min(len(rises), int(np.sum(crossings < 0)))
-    if swings < max(FEWEST_SWINGS, len(runs.starts)):
+    if swings < max(FEWEST_SWINGS, 1 + np.count_nonzero(np.diff(numbers))):
         return bool(highest - lowest < 0.75 * math.tau)
     is_regular = np.std(np.diff(rises)) < 0.2 * np.mean(np.diff(rises))
     if is_regular or steps[1:] @ steps[:-1] > 0.5 * (steps @ steps):

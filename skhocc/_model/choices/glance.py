@@ -1,0 +1,95 @@
+"""A cheap look for signs of a baseline, so that a clean record is spared the selector's trial fits.
+
+A fit can pass a large baseline off as a slow motion or an oscillation of its own, which leaves clean
+residuals. So the glance takes in the terms and the velocities, too.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft, special
+
+from skhocc._inference import ratio
+from skhocc._inference.select import STRICT, combined
+from skhocc._model.residuals import Residuals
+from skhocc._runs import Runs
+
+STRIDES = 4096
+STRIDES_PER_RUN = 8
+SLOWEST = 2 ** np.arange(6)  # the numbers of frequencies that are compared with the next ones
+
+
+@dataclass(frozen=True)
+class Glance:
+    """Arrays are `(n_nodes, n_strides)`, centred, and zero where a stride leaves its run."""
+
+    terms: np.ndarray  # the first few
+    velocities: np.ndarray
+    residuals: np.ndarray
+    runs: np.ndarray  # each stride's; -1 for none
+
+    @classmethod
+    def at_all(cls, runs: Runs, residuals: Residuals) -> "Glance":
+        """Long strides keep what is slow, and any line of the spectrum, if under an alias."""
+        return cls._of(runs, residuals, max(1, len(runs.values) // STRIDES))
+
+    @classmethod
+    def at_runs(cls, runs: Runs, residuals: Residuals) -> "Glance":
+        """With several strides in each."""
+        return cls._of(
+            runs, residuals, max(1, min(len(runs.values) // STRIDES, _typical(runs) // STRIDES_PER_RUN))
+        )
+
+    @classmethod
+    def _of(cls, runs: Runs, residuals: Residuals, spacing: int) -> "Glance":
+        assert residuals.drift is not None
+        rows = spacing * np.arange(
+            fft.prev_fast_len(min((len(runs.values) - 1) // spacing, 2 * STRIDES), real=True)
+        )
+        stride = max(1, min(spacing, _typical(runs) // 2))
+        is_step, found = runs.has_margins(rows, 0, stride), np.zeros((3, len(residuals), len(rows)))
+        if is_step.any():
+            terms = residuals.drift.design.program(runs.values[rows[is_step]].T.astype(float))[
+                1 : 1 + len(residuals)
+            ]
+            for table, part in zip(
+                found, (terms, *residuals.of_strides(runs, rows[is_step], stride)), strict=True
+            ):
+                table[: len(part), is_step] = part - part.mean(axis=1, keepdims=True)
+        return cls(
+            found[0],
+            found[1],
+            found[2],
+            np.where(is_step, np.searchsorted(runs.limits, rows, side="right"), -1),
+        )
+
+    def by_run(self) -> tuple[bool, bool]:
+        """Whether the runs' mean residuals differ beyond chance; and whether the runs keep to themselves."""
+        is_step = self.runs >= 0
+        firsts, counts = np.unique(self.runs[is_step], return_index=True, return_counts=True)[1:]
+        if not 1 < len(firsts) < counts.sum():
+            return False, False
+        series = np.array([self.residuals, self.terms])[..., is_step]
+        between = np.sum(np.add.reduceat(series, firsts, axis=-1) ** 2 / counts, axis=-1)
+        odds, dofs = (
+            ratio(between, np.vecdot(series, series) - between),
+            (len(firsts) - 1, counts.sum() - len(firsts)),
+        )
+        return combined(special.fdtrc(*dofs, np.abs(odds[0]) * dofs[1] / dofs[0])) < STRICT, bool(
+            odds[1].max() > 1
+        )
+
+
+def is_slow(series: np.ndarray) -> bool:
+    """Whether the slowest few frequencies have more power than those above them."""
+    sums = np.cumsum(fft.dct(series)[:, 1 : 5 * SLOWEST[-1] + 17] ** 2, axis=1)
+    slow = SLOWEST[sums.shape[1] >= 5 * SLOWEST + 16]
+    low, next_up = sums[:, slow - 1], sums[:, 5 * slow + 15] - sums[:, slow - 1]
+    p_values = special.fdtrc(slow, 4 * slow + 16, ratio(low / slow, next_up / (4 * slow + 16)))
+    return min(map(combined, p_values.T), default=1.0) < STRICT
+
+
+def _typical(runs: Runs) -> int:
+    """The length of the run that a row lies in, on average."""
+    lengths = (runs.stops - runs.starts).astype(float)
+    return int(lengths @ lengths / lengths.sum())

@@ -1,0 +1,29 @@
+"""Sines and cosines of known periods in a recording."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Cycles:
+    """Each stretch of rows, from one of `starts` to the next, has amplitudes of its own."""
+
+    periods: tuple[float, ...]
+    times: Callable[[np.ndarray], np.ndarray]  # of rows
+    starts: np.ndarray
+    of_columns: np.ndarray  # (n_stretches, 2 * n_periods, n_columns)
+    of_residuals: np.ndarray  # likewise, for the step from each row
+
+    def waves(self, rows: np.ndarray) -> np.ndarray:
+        angles = np.multiply.outer(2 * np.pi / np.array(self.periods), self.times(rows))
+        return np.concatenate([np.sin(angles), np.cos(angles)])
+
+    def at(self, rows: np.ndarray, amplitudes: np.ndarray) -> np.ndarray:
+        """The sum of the waves with one of the two sets of `amplitudes`, `(n_series, *rows.shape)`."""
+        waves, stretches = self.waves(rows), np.searchsorted(self.starts, rows, side="right") - 1
+        result = np.empty((amplitudes.shape[-1], *rows.shape))
+        for stretch in np.unique(stretches).tolist():
+            result[:, stretches == stretch] = amplitudes[stretch].T @ waves[:, stretches == stretch]
+        return result

@@ -1,0 +1,108 @@
+"""Which cells are no measurements of the state."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from skhocc._runs.cells import Mark, spare
+from skhocc._runs.repeats import RARE_TIES, find_codes, find_repeats, is_code
+from skhocc._runs.runs import PROBE_ROWS, Runs
+from skhocc._runs.spikes import LONGEST_BURST, NEIGHBOURS, find_excursions, leap_factor, step_memory
+from skhocc._runs.table import down_columns, row_slices
+
+CONTEXT = 2 * (LONGEST_BURST + NEIGHBOURS)  # the rows on each side that a verdict rests on
+GLANCE_CELLS = 1 << 16
+PASSES = 3  # spikes that crowd together hide each other
+RESPONSE = 5  # standard errors
+SHIFTS, MOST_COMPARED = 32, 128
+
+
+def screen(runs: Runs, nodes: Sequence[int], inputs: Sequence[int] = ()) -> np.ndarray | None:
+    """A `Mark` for each cell, or None if all that are present are good. The runs may hold NaN.
+
+    An input may rest, saturate and pulse, so only its codes and spikes are marked.
+    """
+    marks, columns, n_cells = None, np.array([*nodes, *inputs]), max(runs.values.size, 2)
+    has_code = is_code(runs.table.extremes).any(axis=0)
+    for own, rows in runs.sections(CONTEXT):
+        values, numbers = runs.values[rows], runs.numbers(rows)
+        for column in columns[(has_code | _are_suspect(values, numbers, n_cells))[columns]].tolist():
+            found = _screen_column(values, column, nodes, numbers, n_cells)[own]
+            if found.any():
+                marks = spare(runs.values.shape, np.uint8) if marks is None else marks
+                marks[rows][own, column] = found
+    return marks
+
+
+def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.ndarray:
+    """The columns with a leap, ties or NaN. For a clean recording, this glance is all that screening costs."""
+    seams, n_steps = np.flatnonzero(numbers[1:] != numbers[:-1]), len(values) - 1
+    if n_steps - len(seams) < 2 * NEIGHBOURS:
+        return np.zeros(values.shape[1], bool)
+    rows = np.arange(0, n_steps, n_steps // PROBE_ROWS + 1)
+    probe = np.abs(values[rows + 1] - values[rows])
+    typical = np.sort(probe, axis=0)[len(rows) // 2]
+    largest, ties, is_stuck = np.zeros((3, values.shape[1]))
+    for part in row_slices(values[1:], GLANCE_CELLS):
+        steps = values[1:][part] - values[:-1][part]
+        np.abs(steps, out=steps)
+        steps[seams[slice(*seams.searchsorted([part.start, part.stop]))] - part.start] = typical
+        largest = np.maximum(largest, down_columns(np.maximum, steps))
+        if not steps.all():
+            is_tie = steps == 0
+            ties += np.bincount(np.flatnonzero(is_tie) % len(ties), minlength=len(ties))
+            is_stuck += down_columns(
+                np.logical_or, np.vstack([is_tie[2:] & is_tie[1:-1] & is_tie[:-2], 0 * ties])
+            )
+    limit = typical * leap_factor(n_steps, n_cells)
+    return ~(largest <= limit) | (ties > RARE_TIES * n_steps) | (is_stuck > 0)
+
+
+def _screen_column(
+    table: np.ndarray, column: int, nodes: Sequence[int], numbers: np.ndarray, n_cells: int
+) -> np.ndarray:
+    values, is_node = table[:, column].astype(float), column in nodes
+    marks, rows = np.zeros(len(values), np.uint8), np.flatnonzero(~np.isnan(values))
+    is_coded = find_codes(values[rows])
+    marks[rows[is_coded]], rows = Mark.CODE, rows[~is_coded]
+    if len(rows) <= 2 * NEIGHBOURS:
+        return marks
+    others = [each for each in nodes if each != column]
+    for _ in range(PASSES):
+        # A node's reading counts once, however long it is repeated.
+        new = rows[
+            np.append(True, (np.diff(values[rows]) != 0) | (np.diff(numbers[rows]) != 0) | (not is_node))
+        ]
+        starts, lengths = find_excursions(values[new], numbers[new], n_cells)
+        firsts, stops = new[starts], np.append(new, len(values))[starts + lengths]
+        if len(starts) == 0 or (others and _are_felt(table, column, others, firsts, stops)):
+            break
+        for first, stop in zip(firsts.tolist(), stops.tolist(), strict=True):
+            marks[first:stop] = Mark.SPIKE if stop - first == 1 else Mark.BURST
+        rows = rows[marks[rows] == Mark.GOOD]
+    if is_node:
+        is_clipped, is_stuck = find_repeats(values[rows], numbers[rows])
+        marks[rows[is_stuck]] = Mark.STUCK
+        if is_clipped.any():
+            steps = np.diff(np.where(is_clipped, np.nan, values[rows])[~is_stuck])
+            is_diffusive = -0.35 < step_memory(steps[~np.isnan(steps)]) < 0.5
+            marks[rows[is_clipped]] = Mark.CENSORED if is_diffusive else Mark.CLIPPED
+    return marks * ~np.isnan(values)
+
+
+def _are_felt(
+    table: np.ndarray, column: int, others: list[int], firsts: np.ndarray, stops: np.ndarray
+) -> bool:
+    """Whether some other node's change across a column's excursions follows their signs. Then they are real."""
+    befores, afters = np.maximum(firsts - 1, 0), np.minimum(stops, len(table) - 1)
+    signs = np.sign(np.nan_to_num(table[firsts, column] - table[befores, column]))
+    # The same spans at other times show what chance does.
+    shifts = len(table) * np.arange(SHIFTS + 1)[:, None] * 0.6180339887498949 % (len(table) - 1)
+    starts = (befores[:MOST_COMPARED] + shifts.astype(np.intp)) % (len(table) - 1)
+    ends = np.minimum(starts + (afters - befores)[:MOST_COMPARED], len(table) - 1)
+    changes = np.nan_to_num(table[ends[..., None], others] - table[starts[..., None], others].astype(float))
+    changes -= np.median(changes[1:], axis=0)
+    scale = np.quantile(np.abs(changes[1:]), 0.8, axis=(0, 1))
+    effects = np.clip(changes, -3 * scale, 3 * scale)
+    chance = np.sqrt(np.sum(effects[1:] ** 2, axis=(0, 1)) / SHIFTS)
+    return bool(np.any(np.abs(signs[:MOST_COMPARED] @ effects[0]) > RESPONSE * chance))
