@@ -23,7 +23,9 @@ def chosen(value: Any, name: str, options: Sequence[str]) -> str | None:
 
 
 def screens(outliers: Any) -> bool:
-    return one_of(outliers, "outliers", ("auto", None)) is not None
+    if not (outliers is None or is_auto(outliers)):
+        raise ValueError(f"outliers must be 'auto' or None; got {outliers!r}.")
+    return outliers is not None
 
 
 def smoothing_rows(smoothing: Any) -> int | None:

@@ -52,7 +52,7 @@ def check_data(runs: Runs, has_past: bool) -> None:
         name = runs.names[np.argmax(constant)]
         raise ValueError(f"Column {name!r} is empty or constant, so it has no dynamics. Drop it.")
     for name, column in zip(runs.names, runs.values.T, strict=True):
-        if len(codes := (seen := column[~np.isnan(column)])[find_codes(seen)]):
+        if len(codes := column[find_codes(column)]):
             raise ValueError(
                 f"Column {name!r} holds {codes[0]:g}, far from its other values: a code for missing data. Read the "
                 f"file with na_values=[{codes[0]:g}], or replace such values with NaN."

@@ -75,6 +75,7 @@ class PhaseNetworkEstimator(DriftEstimator):
         The pairs that have general functions, and those whose coupling cannot be identified.
     node_names_ : ndarray of shape (n_nodes,)
     lag_, smoothing_ : int
+    baseline_ : dict or None
     tau_, dt_ : float
     rule_, time_unit_ : str
     measurement_noise_ : ndarray of shape (n_nodes,)

@@ -52,6 +52,8 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
         The times of the first row and the last.
     estimators_ : list
         A fitted copy of ``estimator`` for each regime.
+    outliers_ : DataFrame
+        The cells that were set aside before the search, as the estimator lists them.
 
     Examples
     --------

@@ -29,6 +29,7 @@ def select(
     margin: float = 0.01,
     negligible: float = NEGLIGIBLE,
     is_sorted: bool = True,
+    least: int = 0,
 ) -> int:
     """The position of the first candidate whose squared bias plus variance is within `margin` of the least.
 
@@ -37,7 +38,8 @@ def select(
     variance. The path is read until `ahead` candidates have followed the best.
 
     If the path `is_sorted` by precision, a variance that falls along it is put down to chance.
-    Unless other evidence says that a bias `is_expected`, it must be both beyond doubt and large.
+    Unless other evidence says that a bias `is_expected`, it must be both beyond doubt and large. Those
+    before the position `least` are known to be biased, and serve only as evidence.
     """
     level, margin = (LENIENT, margin) if is_expected else (STRICT, UNEXPECTED)
     seen: list[Estimate] = []
@@ -54,7 +56,8 @@ def select(
         seen.append(candidate)
         variances.append(share * weights @ candidate.variance)
         risks = biases + (np.maximum.accumulate(variances) if is_sorted else np.array(variances))
-        best = int(np.argmax(risks <= (1 + margin) * risks.min()))
+        first = min(least, len(seen) - 1)
+        best = first + int(np.argmax(risks[first:] <= (1 + margin) * risks[first:].min()))
         if len(seen) > best + ahead:
             break
     return best

@@ -28,29 +28,29 @@ def with_cycles(runs: Runs, periods: tuple[float, ...], residuals: Residuals | N
     """The amplitudes come from least squares. Without `residuals`, theirs are left out."""
     if not periods or len(runs.starts) == 0:
         return runs
-    bounds = _stretches(runs)
-    size, n_columns = 2 * len(periods), len(runs.names)
+    bounds, n_columns = _stretches(runs), len(runs.names)
     reader = replace(residuals, baseline=Baseline()) if residuals else Residuals(None, Step(), (), runs.dt, 0)
-    amplitudes = np.zeros((len(bounds) - 1, size, n_columns + len(reader)))
+    amplitudes = np.zeros((len(bounds) - 1, 2 * len(periods), n_columns + len(reader)))
+    begins, ends = runs.times(bounds[:-1]), runs.times(bounds[1:] - 1)
     cycles = Cycles(
-        periods, runs.times, bounds[:-1], amplitudes[..., :n_columns], amplitudes[..., n_columns:]
+        periods, runs.times, (begins.min(), ends.max()), bounds[:-1], *np.split(amplitudes, [n_columns], 2)
     )
-    for stretch, (start, stop) in enumerate(pairwise(bounds.tolist())):
-        is_seen = np.tile(
-            FEWEST_TURNS * np.array(periods) < 1.25 * np.ptp(runs.times(np.array([start, stop - 1]))), 2
+    shortest = np.tile(np.nan_to_num(periods, posinf=0), 2) * (FEWEST_TURNS - 1)
+    for stretch in np.flatnonzero(ends - begins > shortest.min()).tolist():
+        is_seen, block = (
+            ends[stretch] - begins[stretch] > shortest,
+            Blocks(bounds[[stretch]], bounds[stretch + 1] - bounds[stretch]),
         )
-        sums = np.zeros((1 + is_seen.sum(), 1 + is_seen.sum() + amplitudes.shape[2]))
-        for _, window in (
-            sweep(runs, reader, Blocks(bounds[[stretch]], stop - start)) if is_seen.any() else ()
-        ):
+        size = 1 + is_seen.sum()
+        sums = np.zeros((size, size + amplitudes.shape[2]))
+        for _, window in sweep(runs, reader, block):
             waves = np.vstack([np.ones(window.length), cycles.waves(window.at(window.rows)[0])[is_seen]])
-            series = window.at(window.values)[:, 0], *([window.at(reader(window))[:, 0]] if residuals else [])
-            sums += (waves if window.weights is None else waves * window.weights) @ np.vstack(
-                [waves, *series]
-            ).T
-        amplitudes[stretch, is_seen] = np.linalg.lstsq(
-            sums[:, : len(sums)], sums[:, len(sums) :], rcond=1e-8
-        )[0][1:]
+            series = [
+                window.at(each)[:, 0] for each in (window.values, *([reader(window)] if residuals else []))
+            ]
+            weighted = waves if window.weights is None else waves * window.weights
+            sums += weighted @ np.vstack([waves, *series]).T
+        amplitudes[stretch, is_seen] = np.linalg.lstsq(sums[:, :size], sums[:, size:], rcond=1e-10)[0][1:]
     return replace(runs, cycles=cycles)
 
 

@@ -60,7 +60,11 @@ def choices(model: "DriftModel") -> dict[str, str]:
     if baseline := plan.equation.baseline:
         parts = [f"a level for each run and each {baseline.window:,} rows"] * bool(baseline.window)
         facts["Baseline removed"] = "; ".join(
-            parts + [f"a cycle of period {each:.5g}" for each in baseline.periods]
+            parts
+            + [
+                f"a cycle of period {each:.5g}" if each < np.inf else "a straight trend"
+                for each in baseline.periods
+            ]
         )
     if step.held:
         facts["Held inputs"] = listing([recording.columns[column] for column in step.held])

@@ -34,9 +34,7 @@ def given_baseline(setting: Any) -> Baseline | None:
     parts = {} if setting is None else setting
     if isinstance(parts, dict) and {*parts} <= {"window", "periods", "stationary"}:
         window, periods = parts.get("window") or 0, np.atleast_1d(parts.get("periods", ()))
-        are_periods = (
-            periods.dtype.kind in "fiu" and periods.ndim == 1 and np.all((periods > 0) & (periods < np.inf))
-        )
+        are_periods = periods.dtype.kind in "fiu" and periods.ndim == 1 and np.all(periods > 0)
         if isinstance(window, Integral) and (window == 0 or int(window) > 2) and are_periods:
             return Baseline(int(window), tuple(periods.astype(float).tolist()), bool(parts.get("stationary")))
     raise ValueError(

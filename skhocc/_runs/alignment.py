@@ -73,19 +73,28 @@ def align(runs: Runs, y: Table, *, holds_states: bool, owners: list[int] | None)
     )
 
 
-def source_columns(runs: Runs) -> tuple[int, ...] | None:
-    """For each column of y, that of X whose forward difference it is, if all have one. Both may hold NaN."""
+def source_columns(runs: Runs) -> tuple[tuple[int, ...], np.ndarray] | None:
+    """For each column of y, that of X whose change it is a multiple of, and the factor; if all have one."""
     assert runs.targets is not None
     rows = runs.spread_rows(PROBE_ROWS, after=1)
     rates = runs.targets[rows] * (1.0 if runs.steps is None else runs.steps[rows, None])
     changes = runs.values[rows + 1].astype(float) - runs.values[rows]
-    (rates, has_rate), (changes, has_change) = (
-        (np.nan_to_num(each), ~np.isnan(each)) for each in (rates, changes)
-    )
-    products, sizes = changes.T @ rates, np.sqrt(changes.T**2 @ has_rate) * np.sqrt(has_change.T @ rates**2)
-    fits = np.abs(products) / np.maximum(sizes, np.finfo(float).tiny) * (1.0 * has_change.T @ has_rate >= 8)
-    sources = np.argmax(fits >= fits.max(axis=0) - 1e-12, axis=0)
-    return tuple(sources.tolist()) if np.all(fits.max(axis=0) > 1 - EXACT) else None
+    has_rate, has_change = 1.0 * ~np.isnan(rates), 1.0 * ~np.isnan(changes)
+    rates, changes, tiny = np.nan_to_num(rates), np.nan_to_num(changes), np.finfo(float).tiny
+    products, squares = changes.T @ rates, np.maximum(changes.T**2 @ has_rate, tiny)
+    fits = np.abs(products) / np.maximum(np.sqrt(squares) * np.sqrt(has_change.T @ rates**2), tiny)
+    fits *= has_change.T @ has_rate >= 8
+    sources, each = np.argmax(fits >= fits.max(axis=0) - 1e-12, axis=0), np.arange(rates.shape[1])
+    factors, is_found = (products / squares)[sources, each], fits.max(axis=0) > 1 - EXACT
+    # A column that is sampled more slowly has no y at all, but a basis lists the states in order.
+    if is_found.any() and not has_rate[:, ~is_found].any() and np.ptp((sources - each)[is_found]) == 0:
+        sources, factors = (
+            each + (sources - each)[is_found][0],
+            np.where(is_found, factors, factors[is_found][0]),
+        )
+        if sources[0] >= 0 and sources[-1] < changes.shape[1] and not has_change[:, sources[~is_found]].any():
+            is_found[:] = True
+    return (tuple(sources.tolist()), factors) if is_found.all() else None
 
 
 def _check_rates(y: Table, velocities: np.ndarray) -> None:

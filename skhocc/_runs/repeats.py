@@ -12,21 +12,19 @@ RARE_TIES = 0.005  # of the steps: fewer do no harm, unless they come together
 
 
 def is_code(values: np.ndarray) -> np.ndarray:
-    return np.any(np.abs(values[..., None] / MISSING_CODES - 1) < 1e-7, axis=-1)
+    return np.any(np.abs(np.divide.outer(values, MISSING_CODES) - 1) < 1e-7, axis=-1)
 
 
 def find_codes(values: np.ndarray) -> np.ndarray:
     """Those that stand for missing data, and lie further from the others than these do from each other."""
     found = np.zeros(len(values), bool)
-    for signed in values, -values:
-        while len(rest := signed[~found]):
-            is_lowest = signed == rest.min()
-            if not is_code(values[is_lowest][:1]).all():
+    for sign, extreme in (1, np.fmin), (-1, np.fmax):
+        rest = values
+        while is_code(code := extreme.reduce(rest)):
+            others = np.unique(sign * (rest := rest[sign * rest > sign * code]))
+            if len(others) < 3 or others[0] - sign * code < 2 * (others[len(others) // 10 + 1] - others[0]):
                 break
-            others = np.unique(rest[rest > rest.min()])
-            if len(others) < 3 or others[0] - rest.min() < 2 * (others[len(others) // 10 + 1] - others[0]):
-                break
-            found |= is_lowest
+            found |= values == code
     return found
 
 

@@ -56,5 +56,5 @@ def even_step(stamps: np.ndarray, digits: int, seams: np.ndarray) -> tuple[float
     firsts = np.append(0, np.flatnonzero(~is_single) + 1)
     lengths, offsets = np.diff(firsts, append=len(times)), times - step * np.arange(len(times))
     offsets -= np.repeat(np.add.reduceat(offsets, firsts) / lengths, lengths)
-    slack = np.repeat(np.maximum.reduceat(places, firsts), lengths)
+    slack = np.repeat(np.maximum.reduceat(places, firsts) + places.max() * lengths / len(times), lengths)
     return (step, firsts[1:]) if np.all(np.abs(offsets) <= 1.1 * slack + step / 50) else None

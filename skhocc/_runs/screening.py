@@ -17,20 +17,30 @@ RESPONSE = 5  # standard errors
 SHIFTS, MOST_COMPARED = 32, 128
 
 
-def screen(runs: Runs, nodes: Sequence[int], inputs: Sequence[int] = ()) -> np.ndarray | None:
-    """A `Mark` for each cell, or None if all that are present are good. The runs may hold NaN.
+def screen_codes(runs: Runs, columns: Sequence[int]) -> np.ndarray | None:
+    """A `Mark` for each cell, or None if none holds a code for missing data. The runs may hold NaN."""
+    marks, has_code = None, is_code(runs.table.extremes).any(axis=0)
+    for column in (each for each in columns if has_code[each]):
+        for own, rows in runs.sections(CONTEXT):
+            if (found := find_codes(runs.values[rows, column].astype(float))[own]).any():
+                marks = spare(runs.values.shape, np.uint8) if marks is None else marks
+                marks[rows][own, column] = found * Mark.CODE
+    return marks
 
-    An input may rest, saturate and pulse, so only its codes and spikes are marked.
-    """
-    marks, columns, n_cells = None, np.array([*nodes, *inputs]), max(runs.values.size, 2)
-    has_code = is_code(runs.table.extremes).any(axis=0)
+
+def screen(
+    runs: Runs, marks: np.ndarray | None, nodes: Sequence[int], inputs: Sequence[int] = ()
+) -> np.ndarray | None:
+    """The `marks`, with those of other dirt. An input may rest and saturate, so only its spikes are marked."""
+    columns, n_cells = np.array([*nodes, *inputs]), max(runs.values.size, 2)
     for own, rows in runs.sections(CONTEXT):
         values, numbers = runs.values[rows], runs.numbers(rows)
-        for column in columns[(has_code | _are_suspect(values, numbers, n_cells))[columns]].tolist():
-            found = _screen_column(values, column, nodes, numbers, n_cells)[own]
-            if found.any():
+        if marks is not None and (is_coded := marks[rows] == Mark.CODE).any():
+            values = np.where(is_coded, np.nan, values)
+        for column in columns[_are_suspect(values, numbers, n_cells)[columns]].tolist():
+            if (found := _screen_column(values, column, nodes, numbers, n_cells)[own]).any():
                 marks = spare(runs.values.shape, np.uint8) if marks is None else marks
-                marks[rows][own, column] = found
+                marks[rows][own, column] |= found
     return marks
 
 
@@ -48,7 +58,7 @@ def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.nd
         np.abs(steps, out=steps)
         steps[seams[slice(*seams.searchsorted([part.start, part.stop]))] - part.start] = typical
         largest = np.maximum(largest, down_columns(np.maximum, steps))
-        if not steps.all():
+        if not steps.min() > 0:
             is_tie = steps == 0
             ties += np.bincount(np.flatnonzero(is_tie) % len(ties), minlength=len(ties))
             is_stuck += down_columns(
@@ -63,8 +73,6 @@ def _screen_column(
 ) -> np.ndarray:
     values, is_node = table[:, column].astype(float), column in nodes
     marks, rows = np.zeros(len(values), np.uint8), np.flatnonzero(~np.isnan(values))
-    is_coded = find_codes(values[rows])
-    marks[rows[is_coded]], rows = Mark.CODE, rows[~is_coded]
     if len(rows) <= 2 * NEIGHBOURS:
         return marks
     others = [each for each in nodes if each != column]

@@ -5,6 +5,7 @@ import numpy as np
 LONGEST_BURST = 32
 NEIGHBOURS = 12  # steps on one side, which give the local scale
 PROBES = 4096
+CLEAR = 1.8  # times the limit: a column is dirty only if one of its excursions is as large
 BEYOND_CHANCE = 5  # times the returns that real jumps would make by coincidence
 NORMAL_MEDIAN, NORMAL_TAIL = 0.6745, 2.44  # of a normal variable's size; and its 90% quantile over that
 
@@ -49,7 +50,8 @@ def find_excursions(values: np.ndarray, runs: np.ndarray, n_cells: int) -> tuple
     limits = np.maximum(limits, factor * _local_step(sizes, exits, 1))
     limits = (2 * limits - factor * typical) * 0.7 * np.cbrt(spans)
     edges = np.minimum(sizes[leaps], sizes[exits])
-    spans *= np.maximum(edges, np.abs(heights) / 2) > limits
+    clarity = np.maximum(edges, np.abs(heights) / 2) / np.where(spans, limits, np.inf)
+    spans *= (clarity > 1) & (clarity.max() > CLEAR)
     is_gradual = (spans > 0) & (edges < 0.6 * np.abs(heights)) & (turns < 3)
     own = _outermost(leaps, spans)
     leaps, spans, heights, is_gradual = (each[own] for each in (leaps, spans, heights, is_gradual))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import interpolate
 
 from skhocc._runs import Runs
-from skhocc._runs.repeats import find_codes, is_code
+from skhocc._runs.repeats import find_codes
 
 SHORT = 0.25  # of a cycle: the most that may be missing in one place
 SEPARATE = 20  # cycles: in an array, empty rows that are further apart stand between trajectories
@@ -25,8 +25,7 @@ class Stretch:
 
 def stretches(runs: Runs, column: int) -> Iterator[Stretch]:
     values = runs.values[:, column].astype(float)
-    seen = np.flatnonzero(~np.isnan(values))
-    seen = seen[~find_codes(values[seen])] if is_code(runs.table.extremes[:, column]).any() else seen
+    seen = np.flatnonzero(~(np.isnan(values) | find_codes(values)))
     if len(seen) == 0:
         return
     steps = np.ones(len(values) - 1) if runs.steps is None else runs.steps[:-1] / runs.dt

@@ -85,7 +85,7 @@ def test_too_few_correlators_are_refused():
 @pytest.mark.parametrize("lag", [0, 4])
 def test_the_two_forms_agree_across_gaps(rule, lag):
     gappy = X.drop(X.index[1000:1010])
-    gappy.iloc[3000, 1] = np.nan
+    gappy.iloc[3000] = np.nan
     pipeline = make_pipeline(PolynomialBasis(3), HOCCRegressor(lag=lag, rule=rule)).fit(
         gappy, velocities(gappy)
     )

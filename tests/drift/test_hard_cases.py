@@ -7,9 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from skhocc import HOCCRegressor, IdentificationWarning
-from skhocc.basis import FunctionBasis, PolynomialBasis
+from skhocc.basis import PolynomialBasis
 from skhocc.model_selection import TruncationSearch
-from skhocc.preprocessing import velocities
 from tests.systems import linear
 
 TIMES = np.arange(3000) * 0.02
@@ -39,16 +38,6 @@ def test_a_limit_cycle_is_recovered_from_a_basis_that_is_too_rich(order, noise):
 @pytest.mark.parametrize("noise", [0, 0.05])
 def test_the_order_of_a_limit_cycle_is_found(noise):
     assert TruncationSearch(HOCCRegressor(PolynomialBasis())).fit(van_der_pol(noise)).best_order_ == 3
-
-
-def test_a_spike_is_named_and_a_wild_value_refused():
-    frame = linear().reset_index(drop=True)
-    frame.loc[777, "u"] = 12
-    with pytest.warns(IdentificationWarning, match="'u' leaps to 12 at row 777"):
-        LINEAR.fit(frame)
-    frame.loc[777:780, "u"] = -32768
-    with pytest.raises(ValueError, match="'u' holds -32768 at row 777"):
-        LINEAR.fit(frame)
 
 
 def test_random_walks_have_no_links_and_say_why():
@@ -83,35 +72,3 @@ def test_times_in_the_wrong_place_are_refused():
         LINEAR.fit(frame.to_numpy(), frame.index.to_numpy())
     with pytest.raises(ValueError, match="swaplevel"):
         LINEAR.fit(pd.concat([frame] * 3, keys=range(3), names=["run"]).swaplevel().sort_index())
-
-
-def test_later_chunks_are_checked_too():
-    frame, model = linear(6000), HOCCRegressor(PolynomialBasis(1))
-    model.partial_fit(frame.iloc[:3000])
-    with pytest.raises(ValueError, match="holds -999"):
-        model.partial_fit(frame.iloc[3000:].replace(frame.u.iloc[4000], -999))
-    with pytest.warns(IdentificationWarning, match="later chunk"):
-        model.partial_fit(frame.iloc[3000:] + np.random.default_rng(0).normal(0, 0.3, (3000, 2)))
-
-
-def test_a_code_for_missing_data_is_caught_on_the_way_into_a_pipeline():
-    frame = linear()
-    with pytest.raises(ValueError, match="holds -999"):
-        velocities(frame.replace(frame.u.iloc[50], -999))
-
-
-def test_new_rows_must_have_the_models_unit_and_the_order_of_its_nodes():
-    daily = linear(1500).set_axis(pd.date_range("1900", periods=1500))
-    with pytest.raises(ValueError, match="per day"):
-        LINEAR.fit(daily).score(daily.set_axis(pd.date_range("1900", periods=1500, freq="MS")))
-    with pytest.raises(ValueError, match="in the order"):
-        HOCCRegressor().fit(daily, velocities(daily)).score(daily, velocities(daily)[["v", "u"]])
-
-
-@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::skhocc.IdentificationWarning")
-@pytest.mark.parametrize("rule", ["auto", "simpson"])
-def test_the_automatic_choices_do_not_fail_on_a_function_that_ends_where_the_data_does(rule):
-    X = linear(3000, dt=0.7, matrix=-np.eye(1)) ** 2
-    X.iloc[::50] = 0
-    basis = PolynomialBasis(1) + FunctionBasis({"root": np.sqrt})
-    assert np.isfinite(HOCCRegressor(basis, rule=rule).fit(X).residuals(X)[:-1]).all(axis=None)

@@ -152,9 +152,10 @@ def test_terms_that_the_data_cannot_choose_between_are_shown():
 @pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
 def test_coloured_noise_keeps_the_correlations_and_a_demanded_likelihood_says_why():
     X = double_well(240, dt=0.1, noise_memory=0.15, random_state=0).X
-    with pytest.warns(IdentificationWarning, match="not white"):
-        hocc(3, method="likelihood").fit(X)
-    assert hocc(3).fit(X).method_ == "correlations"
+    assert any("not white" in note for note in hocc(3, method="likelihood").fit(X).summary().notes)
+    assert (
+        hocc(3).fit(X).summary().facts["Method"] == "correlations; the likelihood left coloured innovations"
+    )
 
 
 @pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")

@@ -141,7 +141,9 @@ def test_the_default_drift_grows_until_it_follows_the_field():
     start = np.random.default_rng(0).uniform(-3, 3, (200, 1))
     paths = euler_paths(lambda x: -3 * np.sin(2 * x), lambda x: np.full((1, 1), 0.3), start, 0.02, 100, 0, 8)
     with pytest.warns(IdentificationWarning, match="does not settle"):
-        cubic = NoiseStructureEstimator(drift=HOCCRegressor(PolynomialBasis(3), lag=0), dt=0.02).fit(paths)
+        cubic = NoiseStructureEstimator(
+            drift=HOCCRegressor(PolynomialBasis(3), lag=0), dt=0.02, baseline=None
+        ).fit(paths)
     default = NoiseStructureEstimator(dt=0.02, lag=0).fit(paths)
     assert abs(default.intercept_[0] / 0.09 - 1) < 0.05 < abs(cubic.intercept_[0] / 0.09 - 1)
 

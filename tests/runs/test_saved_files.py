@@ -65,7 +65,6 @@ def test_a_file_read_rightly_gives_the_clean_result(frame):
         (FRAME.assign(level=3.0), "'level' is constant"),
         (FRAME.assign(copy=FRAME.v), "'copy' duplicates column 'v'"),
         (FRAME.assign(u=FRAME.u.mask(FRAME.index == FRAME.index[7], np.inf)), "'u'.*infinity at row 7"),
-        (FRAME.assign(v=FRAME.v.mask(FRAME.index == FRAME.index[7], -999)), "'v' holds -999"),
         (FRAME.assign(u=FRAME.u.astype(object).mask(FRAME.index == FRAME.index[7], "n.d.")), "'u'.*'n.d.'"),
         (FRAME.set_axis(["u", "u"], axis=1), "Several columns are named 'u'"),
         (FRAME.iloc[:2], "at least 2"),

@@ -33,7 +33,7 @@ def _cluster():
 @pytest.mark.parametrize("chunks", [(3999, 3), (333, 2), ((1500, 1, 0, 2, 1, 2495), 3)])
 def test_windows_that_span_chunks_are_counted_once(chunks):
     states = X.to_numpy().copy()
-    states[1499, 1] = np.nan
+    states[1499] = states[1700, 1] = np.nan
     lazy, whole = clone(FIXED).fit(da.from_array(states, chunks)), clone(FIXED).fit(states)
     assert relative(lazy.coef_, whole.coef_) < 1e-9
 

@@ -38,7 +38,7 @@ def assert_same_fit(model, whole):
 
 @given(st.lists(st.integers(1, 3999), max_size=12), st.booleans())
 def test_any_chunking_gives_the_coefficients_of_fit(cuts, as_array):
-    gappy = X.mask(np.isin(np.arange(4000), [700, 701, 2500])[:, None] & (X.columns == "y"))
+    gappy = X.mask(np.isin(np.arange(4000), [700, 701, 2500])[:, None] & X.notna())
     data = gappy.to_numpy() if as_array else gappy
     assert_same_fit(streamed(FIXED, data, cuts), clone(FIXED).fit(data))
 

@@ -77,8 +77,9 @@ class HOCCRegressor(DriftEstimator):
         as many as make the fit more precise under measurement noise, up to 16.
     baseline : "auto", None or dict, default="auto"
         What must not bias the fit: ``{"window": 500, "periods": [24.0]}`` allows a level for each run and
-        each 500 rows, and a cycle of 24 units of time. "auto" removes those that would bias it, except under
-        ``rule="euler"`` with a fixed lag.
+        each 500 rows, and a cycle of 24 units of time. An infinite period is a straight trend, and
+        ``"stationary": True`` says that each run starts in balance with its level. "auto" removes what would
+        bias the fit, except under ``rule="euler"`` with a fixed lag.
     outliers : "auto" or None, default="auto"
         Whether spikes, bursts, codes, and stuck or clipped values count as missing.
     sparse : bool, default=False
@@ -241,7 +242,7 @@ class HOCCRegressor(DriftEstimator):
             return model, progress
         with suppress(ValueError):  # they need not be fit to stand alone
             again, anew = self._afresh(recent.rows, recent)
-            if recent.is_whole and "memory" not in model.recording.findings:
+            if recent.is_whole:
                 return again, anew
             if is_safer(again.plan, model.plan):
                 n_left = recent.n_rows - len(recent.rows)

@@ -1,5 +1,6 @@
 """A drift that goes on learning from later chunks, and reviews its choices as they add up."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
@@ -82,7 +83,7 @@ class Progress:
         equation, whole = sums.equation, rows.runs(self.pace, recording.dt, recording.unit)
         baseline, margin = equation.baseline, equation.before + equation.after
         if len(rows) - self.n_summed < max(
-            [baseline.window, *(TURNS * each / whole.dt for each in baseline.periods)]
+            [baseline.window, *(TURNS * each / whole.dt for each in baseline.periods if each < math.inf)]
         ):
             return model, replace(self, recent=recent, rows=rows)
         whole, tail = model.prepare(whole), rows.tail(margin + CONTEXT)

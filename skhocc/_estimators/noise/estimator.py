@@ -79,6 +79,8 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         The variance of white measurement noise, or zero where none is evident.
     drift_ : estimator or None
         The fitted drift; None if ``y`` was given.
+    baseline_ : dict or None
+        The drift's.
     lag_ : int
     tau_, dt_ : float
     time_unit_ : str
@@ -170,6 +172,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         self.dt_, self.time_unit_, self.lag_ = recording.dt, recording.unit, model.plan.equation.lag
         self.tau_ = self.lag_ * self.dt_
         self.measurement_noise_ = model.plan.measurement_noise.copy()
+        self.baseline_ = None if drift is None else drift.baseline_
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
         """Q at each row: symmetric, with any negative eigenvalue set to zero.

@@ -1,14 +1,14 @@
 """Whether levels, trends or cycles bias the fit, and over how many rows a level may count as constant."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
 
-from skhocc._inference import Estimate, ratio, select
+from skhocc._inference import Estimate, Pilot, ratio, select
 from skhocc._inference.fit import WEAK
-from skhocc._inference.pilot import LARGE
+from skhocc._inference.pilot import LARGE, MEDIUM
 from skhocc._inference.select import LENIENT, STRICT, UNEXPECTED, squared_bias
 from skhocc._inference.subsets import EXACT
 from skhocc._model.choices.driven import is_driven
@@ -18,12 +18,14 @@ from skhocc._model.cycles import find_periods, strongest_line
 from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.plan import Plan
 from skhocc._model.residuals import Residuals
-from skhocc._model.step import Step
+from skhocc._moments import Blocks
+from skhocc._runs import Runs
 
 FEWEST_ROWS = 256
 SHORTEST_WINDOW, LONGEST_WINDOW = 16, 1 << 14
 FEWEST_WINDOWS = 16
 FEWEST_RUNS = 4  # whose levels are looked for directly
+WITNESSES = 3  # the windows that the fit without any is tested against
 IDLE = 1e-7  # the strength of correlators that have nothing but a baseline
 
 Planner = Callable[[Baseline], tuple[Pilots, Plan]]
@@ -36,60 +38,101 @@ def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner) -> Baseline:
         return Baseline()
     if np.all(plan.path.autocovariance.mean_square < EXACT**2 * pilot.fit(plan.equation).solution.field.size):
         return Baseline()  # nothing is left to explain
-    residuals = _residuals(pilots, plan)
-    if plan.evident_noise.all() and residuals.nodes and not is_driven(runs, residuals, plan.evident_noise):
-        return Baseline()  # nor here; and what is left of an oscillation without its cycle would be noise
-    glance = Glance.at_all(runs, residuals)
-    if strongest_line(glance.velocities) and (periods := find_periods(runs, replace(residuals, drift=None))):
-        path = [Baseline(), Baseline(0, periods)]
-        if _best(*planner(path[1]), path, bool(strongest_line(glance.residuals))):
-            pilots, plan = planner(path[1])
-            glance = Glance.at_all(pilots.runs, residuals := _residuals(pilots, plan))
-
-    has_runs = len(runs.starts if runs.cells is None else runs.breaks) >= FEWEST_RUNS
-    is_expected, is_possible = Glance.at_runs(pilots.runs, residuals).by_run() if has_runs else (False, False)
-    is_expected, plain = is_expected or is_slow(glance.residuals), plan.equation.baseline
-    if not (is_expected or is_possible or is_slow(glance.terms)):
-        return plain
+    glance = Glance.at_all(runs, residuals := _residuals(pilots, plan))
     longest = min(
         runs.count(0, 1) // FEWEST_WINDOWS, LONGEST_WINDOW, 8 * int(np.max(runs.limits - runs.starts))
     )
-    path = [
-        replace(plain, window=longest >> halving)
-        for halving in range((longest // SHORTEST_WINDOW).bit_length())
-    ]
+    trend = (np.inf,) * (glance.is_steep and _is_noisy(pilots, plan))
+    if strongest_line(glance.velocities) and _is_noisy(pilots, plan):
+        path = [Baseline(), Baseline(0, periods := find_periods(runs, replace(residuals, drift=None)))]
+        # A steep trend would drown the test.
+        if periods and (
+            trend or _best(runs, *planner(path[1]), path, bool(strongest_line(glance.residuals)))
+        ):
+            pilots, plan = planner(Baseline(0, periods))
+            glance = Glance.at_all(pilots.runs, residuals := _residuals(pilots, plan))
+
+    has_runs = len(runs.reach.starts if runs.pace.unit == "sample" else runs.breaks) >= FEWEST_RUNS
+    close, plain = Glance.at_runs(pilots.runs, residuals) if has_runs else glance, plan.equation.baseline
+    is_expected, is_possible = close.by_run() if has_runs else (False, False)
+    if not (is_expected := is_expected or is_slow(glance.residuals)) and not trend:
+        is_possible = (is_possible or is_slow(glance.terms)) and close.is_misfit_within(FEWEST_WINDOWS)
+        if not (is_possible and _differs(pilots, plan, longest)):
+            return plain
+    windows = [longest >> halving for halving in range((longest // SHORTEST_WINDOW).bit_length())]
+    path = [Baseline(each, plain.periods + trend) for each in windows]
     # A baseline lengthens the lag, so the windows are compared at the lag that a short one leaves.
-    plan = planner(path[min(2, len(path) - 1)])[1]
-    return _best(
-        pilots, plan, [plain, *[replace(path[0], is_stationary=True)] * has_runs, *path], is_expected
-    )
+    levelled, plan = planner(path[min(2, len(path) - 1)])
+    path = [plain, *[replace(path[0], is_stationary=True)] * has_runs, *path]
+    return _best(pilots.runs, levelled, plan, path, is_expected)
 
 
 def _residuals(pilots: Pilots, plan: Plan) -> Residuals:
     return pilots.residuals(pilots.that_fits(plan.equation), plan.equation)
 
 
-def _best(pilots: Pilots, plan: Plan, path: list[Baseline], is_expected: bool) -> Baseline:
-    """The first stands unless another shows it to be biased by about its error, or more."""
+def _is_noisy(pilots: Pilots, plan: Plan) -> bool:
+    """Whether anything but measurement noise would be left of an oscillation without its cycle."""
+    if pilots.owners is None or not plan.evident_noise.all():
+        return True
+    nearest = replace(plan, equation=replace(plan.equation, lag=min(plan.equation.lag, 1)))
+    return is_driven(pilots.runs, _residuals(pilots, nearest), plan.evident_noise)
+
+
+def _differs(pilots: Pilots, plan: Plan, window: int) -> bool:
+    """Whether windows change the fit on a few of them. On long strides, a glance can be fooled."""
+    whole, plain = (
+        Blocks.of_length(pilots.runs, window),
+        replace(plan.equation, lag=min(plan.equation.lag, 1)),
+    )
+    blocks = Blocks(
+        whole.starts[:: max(len(whole) // (4 * FEWEST_WINDOWS), 1)], min(window, MEDIUM // FEWEST_WINDOWS)
+    )
+    pilot = Pilot(pilots.runs, blocks, pilots.support, 1.0)
+    for rows, is_stationary in (max(window // 4, SHORTEST_WINDOW), False), (window, True):
+        other = replace(plain, baseline=replace(plain.baseline, window=rows, is_stationary=is_stationary))
+        if pilot.strength(plain) and pilot.strength(other) > IDLE:
+            fields = [pilot.fit(each).solution.field for each in (plain, other)]
+            if squared_bias(
+                *(_in_units(each, fields[1].sampling_error) for each in fields), LENIENT / 2
+            ).any():
+                return True
+    return False
+
+
+def _best(runs: Runs, pilots: Pilots, plan: Plan, path: list[Baseline], is_expected: bool) -> Baseline:
+    """The first stands unless one of the next shows it to be biased by about its error, or more.
+
+    The `runs` hold the first one's cycles, and the `pilots` those of the others.
+    """
     pilot = replace(pilots, equation=replace(pilots.equation, baseline=path[1])).of(LARGE)
 
     def is_usable(equation: DriftEquation) -> bool:
-        return pilot.strength(equation) > max(
-            IDLE, WEAK * pilot.strength(replace(equation, lag=0, step=Step()))
-        )
+        return pilot.strength(equation) > max(IDLE, WEAK * pilot.strength(replace(equation, lag=0)))
 
     plain, *others = (replace(plan.equation, baseline=each) for each in path)
-    if not pilot.strength(plain) or not (others := list(takewhile(is_usable, others))):
+    unlevelled = replace(pilot, runs=runs)
+    if not unlevelled.strength(plain) or not is_usable(others[0]):
         return path[0]
     # The states' spread is mostly the baseline's, so each direction counts by its error instead.
-    fields = [pilot.fit(each).solution.field for each in (plain, *others)]
-    errors = np.median([each.sampling_error for each in fields[1:4]], axis=0)
-    first, *rest = (_in_units(each, errors) for each in fields)
-    level = (LENIENT if is_expected else STRICT) / min(len(rest), 3)
-    biases = [ratio(squared_bias(first, each, level), pilot.share * first.variance).mean() for each in rest]
-    if not max(biases[: None if is_expected else 3]) > UNEXPECTED:
+    errors = pilot.fit(others[int(path[1].is_stationary)]).solution.field.sampling_error
+    first, level = (
+        _in_units(unlevelled.fit(plain).solution.field, errors),
+        (LENIENT if is_expected else STRICT) / WITNESSES,
+    )
+
+    def fields(most: int | None = None) -> Iterator[Estimate]:
+        return (
+            _in_units(pilot.fit(each).solution.field, errors) for each in takewhile(is_usable, others[:most])
+        )
+
+    biases = (
+        ratio(squared_bias(first, each, level), pilot.share * first.variance)
+        for each in fields(WITNESSES + is_expected)
+    )
+    if not any(each.mean() > UNEXPECTED for each in biases):
         return path[0]
-    return path[1 + select(rest, pilot.share, is_expected=True, is_sorted=False)]
+    return path[1 + select(fields(), pilot.share, is_expected=True, is_sorted=False)]
 
 
 def _in_units(field: Estimate, errors: np.ndarray) -> Estimate:

@@ -11,11 +11,13 @@ from scipy import fft, special
 
 from skhocc._inference import ratio
 from skhocc._inference.select import STRICT, combined
+from skhocc._model.levels import blind_to_levels
 from skhocc._model.residuals import Residuals
 from skhocc._runs import Runs
 
 STRIDES = 4096
 STRIDES_PER_RUN = 8
+STRAIGHT = 0.98  # of a term's variance
 SLOWEST = 2 ** np.arange(6)  # the numbers of frequencies that are compared with the next ones
 
 
@@ -27,6 +29,7 @@ class Glance:
     velocities: np.ndarray
     residuals: np.ndarray
     runs: np.ndarray  # each stride's; -1 for none
+    slack: np.ndarray  # the mean square that the fit's own error adds to each node's residuals
 
     @classmethod
     def at_all(cls, runs: Runs, residuals: Residuals) -> "Glance":
@@ -43,40 +46,48 @@ class Glance:
     @classmethod
     def _of(cls, runs: Runs, residuals: Residuals, spacing: int) -> "Glance":
         assert residuals.drift is not None
-        rows = spacing * np.arange(
-            fft.prev_fast_len(min((len(runs.values) - 1) // spacing, 2 * STRIDES), real=True)
-        )
-        stride = max(1, min(spacing, _typical(runs) // 2))
-        is_step, found = runs.has_margins(rows, 0, stride), np.zeros((3, len(residuals), len(rows)))
-        if is_step.any():
-            terms = residuals.drift.design.program(runs.values[rows[is_step]].T.astype(float))[
-                1 : 1 + len(residuals)
-            ]
-            for table, part in zip(
-                found, (terms, *residuals.of_strides(runs, rows[is_step], stride)), strict=True
-            ):
+        size = fft.prev_fast_len(min((len(runs.values) - 1) // spacing, 2 * STRIDES), real=True)
+        rows, stride = spacing * np.arange(size), max(1, min(spacing, _typical(runs) // 2))
+        is_step, found = runs.has_margins(rows, 0, stride), np.zeros((3, len(residuals), size))
+        if len(own := rows[is_step]):
+            terms = residuals.drift.design.program(runs.values[own].T.astype(float))[1 : 1 + len(residuals)]
+            for table, part in zip(found, (terms, *residuals.of_strides(runs, own, stride)), strict=True):
                 table[: len(part), is_step] = part - part.mean(axis=1, keepdims=True)
-        return cls(
-            found[0],
-            found[1],
-            found[2],
-            np.where(is_step, np.searchsorted(runs.limits, rows, side="right"), -1),
-        )
+        numbers = np.where(is_step, np.searchsorted(runs.limits, rows, side="right"), -1)
+        return cls(found[0], found[1], found[2], numbers, residuals.drift.solution.field.variance)
 
     def by_run(self) -> tuple[bool, bool]:
         """Whether the runs' mean residuals differ beyond chance; and whether the runs keep to themselves."""
         is_step = self.runs >= 0
         firsts, counts = np.unique(self.runs[is_step], return_index=True, return_counts=True)[1:]
-        if not 1 < len(firsts) < counts.sum():
+        if not 1 < len(firsts) < (size := counts.sum()):
             return False, False
         series = np.array([self.residuals, self.terms])[..., is_step]
         between = np.sum(np.add.reduceat(series, firsts, axis=-1) ** 2 / counts, axis=-1)
-        odds, dofs = (
-            ratio(between, np.vecdot(series, series) - between),
-            (len(firsts) - 1, counts.sum() - len(firsts)),
+        within, dofs = np.abs(np.vecdot(series, series) - between), (len(firsts) - 1, size - len(firsts))
+        excess = ratio(np.maximum(between[0] - size * self.slack / 2, 0) / dofs[0], within[0] / dofs[1])
+        return combined(special.fdtrc(*dofs, excess)) < STRICT, bool(np.any(between[1] > within[1]))
+
+    @property
+    def is_steep(self) -> bool:
+        """Whether some term is little but a straight trend, which even a short window would hold too much of."""
+        line = (np.arange(len(self.runs)) - len(self.runs) / 2) * (self.runs >= 0)
+        return bool(
+            np.any((self.terms @ line) ** 2 > STRAIGHT * np.vecdot(self.terms, self.terms) * (line @ line))
         )
-        return combined(special.fdtrc(*dofs, np.abs(odds[0]) * dofs[1] / dofs[0])) < STRICT, bool(
-            odds[1].max() > 1
+
+    def is_misfit_within(self, n_windows: int) -> bool:
+        """Whether the residuals follow what is new in the terms, within each run and each of some windows."""
+        is_step, size = self.runs >= 0, len(self.runs)
+        stretches = (n_windows * self.runs + np.arange(size) * n_windows // size)[None]
+        news = (
+            blind_to_levels(self.terms[:, None], is_step[None], stretches, is_stationary=True)[:, 0] * is_step
+        )
+        earlier, later = news[:, :-1], self.residuals[:, 1:]  # a stride apart, so that they share no noise
+        scores = ratio(later @ earlier.T, np.sqrt(later**2 @ earlier.T**2))
+        pooled = np.trace(scores) / np.sqrt(len(scores))
+        return bool(
+            min(special.ndtr(-np.abs(scores).max()) * scores.size, special.ndtr(-abs(pooled))) < STRICT
         )
 
 

@@ -26,6 +26,7 @@ from skhocc._model.plan import Candidate, LagPath
 FADED = 1 / 3  # of the correlators' strength at lag 1: below it, the state has forgotten
 LOUD = 0.15  # the anticorrelation from measurement noise that overstates the damping by over 40%
 STRONG = 0.6  # the correlation of successive residuals under a memory of more than a step
+FADINGS = 3  # of the error of rounding, that the lag must outlast
 SMOOTHINGS = (1, 2, 4, 8, 16)
 
 
@@ -52,8 +53,11 @@ def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
             tried.append(equation)
             yield pilot.fit(equation).solution.field
 
-    is_expected = p_value < LENIENT
-    best = select(path(), pilot.share, is_expected=is_expected, ahead=3 if is_expected or first.lag else 1)
+    least = sum(lag < FADINGS * pilots.rounding_memory for lag in LAGS[first.lag :])
+    is_expected = p_value < LENIENT or least > 0
+    best = select(
+        path(), pilot.share, is_expected=is_expected, ahead=3 if is_expected or first.lag else 1, least=least
+    )
     fields, other = [pilot.fit(each).solution.field for each in tried], None
     # Within a strong memory every shorter lag is biased, so none is a refuge if a longer one was tried.
     is_outlasting = np.median(autocovariance.correlation[1]) > STRONG and best < len(tried) - 1

@@ -7,7 +7,7 @@ import numpy as np
 
 from skhocc._inference import Autocovariance, Pilot
 from skhocc._inference.pilot import SMALL, pilot_blocks
-from skhocc._model.choices.roughness import is_rough
+from skhocc._model.choices.roughness import is_rough, rounding_memory
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Function
 from skhocc._model.residuals import Residuals
@@ -32,6 +32,10 @@ class Pilots:
     @cached_property
     def is_rough(self) -> bool:
         return is_rough(self.runs, self.equation.nodes)
+
+    @cached_property
+    def rounding_memory(self) -> float:
+        return rounding_memory(self.runs, self.equation.nodes)
 
     @cached_property
     def small(self) -> Pilot:

@@ -37,6 +37,26 @@ def is_rough(runs: Runs, nodes: tuple[int, ...] | None) -> bool:
     return bool(np.any(rough & (slow if runs.targets is None else slow.any())))
 
 
+def rounding_memory(runs: Runs, nodes: tuple[int, ...] | None) -> float:
+    """The rows over which the error of coarse rounding fades by a factor of e, in the slowest node.
+
+    A diffusion flickers at the edge of a level, as counts do not. If it changes level on a share `p` of its
+    steps, those have the size `q p sqrt(pi / 2)`, and the error's first harmonic lasts `1 / (pi^3 p^2)` rows.
+    """
+    if _stretches(runs, nodes, 1, FEWEST_ROWS)[1].all():
+        return 0.0
+    first, second = _stretches(runs, nodes, 2)[1].swapaxes(0, 1)
+    share = np.count_nonzero(first, axis=0) / max(len(first), 1)
+    n_moves = np.count_nonzero(first, axis=0)
+    n_undone = np.count_nonzero((first != 0) & (np.abs(first + second) < np.abs(first) / 100), axis=0)
+    flickers = (
+        (share < 0.5)
+        & (special.bdtrc(n_undone - 1, n_moves, share) < FALSE_ALARM / len(share))
+        & (n_undone > 0.15 * n_moves)
+    )
+    return float(np.max(1 / (np.pi**3 * share[flickers] ** 2), initial=0))
+
+
 def kept_share(runs: Runs, nodes: tuple[int, ...] | None) -> float:
     """The share `a` of itself that the typical node keeps over a step.
 
@@ -45,9 +65,11 @@ def kept_share(runs: Runs, nodes: tuple[int, ...] | None) -> float:
     return float(1 + 2 * np.median(_correlation(*_stretches(runs, nodes, 2)[1].swapaxes(0, 1))))
 
 
-def _stretches(runs: Runs, nodes: tuple[int, ...] | None, n_steps: int) -> tuple[np.ndarray, np.ndarray]:
+def _stretches(
+    runs: Runs, nodes: tuple[int, ...] | None, n_steps: int, most: int = MOST_ROWS
+) -> tuple[np.ndarray, np.ndarray]:
     """The values and the velocities on short stretches from all over the recording."""
-    rows = runs.spread_rows(MOST_ROWS, after=n_steps)[:, None] + np.arange(n_steps + 1)
+    rows = runs.spread_rows(most, after=n_steps)[:, None] + np.arange(n_steps + 1)
     values = runs.values[rows].astype(float)
     values = values if nodes is None else values[..., list(nodes)]
     velocities = np.diff(values, axis=1) if runs.targets is None else runs.targets[rows[:, :-1]]

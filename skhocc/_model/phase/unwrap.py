@@ -2,11 +2,13 @@
 
 import math
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
 from skhocc._runs import Runs
-from skhocc._runs.repeats import find_codes, is_code
+from skhocc._runs.repeats import find_codes
+from skhocc._runs.spikes import LONGEST_BURST
 
 LONGEST_STEP = math.tau / 3.5  # on average: beyond it, forward and backward turns begin to look alike
 AMBIGUOUS_STEP = 0.8 * math.pi
@@ -21,15 +23,16 @@ def unwrapped_phases(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
     runs = runs.between_empty_rows()
     values = np.array(runs.values, dtype=float, order="F")
     numbers, idle = runs.numbers(slice(0, len(values))), []
-    for name, column, extremes in zip(runs.names, values.T, runs.table.extremes.T, strict=True):
-        rows = np.flatnonzero(~np.isnan(column))
-        rows = rows[~find_codes(column[rows])] if is_code(extremes).any() else rows
+    for name, column in zip(runs.names, values.T, strict=True):
+        rows = np.flatnonzero(~(np.isnan(column) | find_codes(column)))
         if len(rows) < 2:
             continue
         phase, within = column[rows], np.diff(numbers[rows]) == 0
         steps = np.diff(phase) * within
         turns, span = np.rint(steps / math.tau), np.ptp(phase)
+        spikes = _half_turns(steps - math.tau * turns, turns)
         is_wrapped = 0.97 * math.tau < span < 1.001 * math.tau and turns.any()
+        within[spikes] = False
         within &= np.diff(rows) <= np.median(np.diff(rows))
         if (is_checked := check and within.any()) and not is_wrapped:
             _check_unit(name, span, steps[within])
@@ -42,6 +45,19 @@ def unwrapped_phases(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
     if len(idle) == len(runs.names) and all(idle):
         raise _not_a_phase(runs.names[0])
     return replace(runs, values=values)
+
+
+def _half_turns(steps: np.ndarray, turns: np.ndarray) -> np.ndarray:
+    """The steps into and out of spikes of about pi. Their `turns` are mended, so that they come back."""
+    found = np.flatnonzero(np.abs(steps) > 2 * math.pi / 3)
+    if len(found) < 2 or np.median(np.abs(steps)) > math.pi - AMBIGUOUS_STEP:
+        return found[:0]
+    pairs, reached = [], -1
+    for entry, back in pairwise(found.tolist()):
+        if entry > reached and back - entry <= LONGEST_BURST:
+            pairs.append((entry, reached := back))
+            turns[back] += round((steps[entry] + steps[back]) / math.tau)
+    return np.array(pairs, np.intp).ravel()
 
 
 def _check_unit(name: str, span: float, steps: np.ndarray) -> None:
