@@ -54,8 +54,8 @@ def check_data(runs: Runs, has_past: bool) -> None:
     for name, column in zip(runs.names, runs.values.T, strict=True):
         if len(codes := column[find_codes(column)]):
             raise ValueError(
-                f"Column {name!r} holds {codes[0]:g}, far from its other values: a code for missing data. Read the "
-                f"file with na_values=[{codes[0]:g}], or replace such values with NaN."
+                f"Column {name!r} holds {codes[0]:g}, far from the others: a code for missing data. "
+                f"Read the file with na_values=[{codes[0]:g}], or replace such values with NaN."
             )
     check_nodes(runs, range(len(runs.names)))
 

@@ -13,7 +13,7 @@ def blind_to_levels(
     """Correlators that know only their past, and yet sum to zero over each stretch.
 
     They are less their own past mean, and act as if the equation were less its future mean (Hayakawa). If the
-    state `is_stationary`, the first is enough on average, and far more precise in short runs (Blundell and Bond).
+    state `is_stationary`, the first is enough on average, and far more precise in short runs.
     """
     weights, firsts = (
         np.broadcast_to(1.0 if weights is None else weights, stretches.shape),

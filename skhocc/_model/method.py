@@ -16,7 +16,6 @@ from skhocc._model.drift import DriftModel
 from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.plan import Given
 from skhocc._runs import Runs
-from skhocc._runs.cells import Mark
 
 METHODS = ("correlations", "likelihood")
 MODEST, MOST = 3e8, 1.5e10  # multiplications in one pass
@@ -94,8 +93,8 @@ def _affordable_rows(model: DriftModel, runs: Runs) -> tuple[Series, int, bool] 
     is_plain = not (model.step.held or model.step.is_map)
     if len(series) > SHORT and is_plain and model.plan.evident_noise.any() and not _is_driven(model, runs):
         series, width = series.averaged(-(-len(series) // min(most, SHORT)), model.plan.evident_noise)
-    if _is_noisy_map(model):  # the correlations are then biased, however many their rows
-        most = min(most, 2 * SHORT)
+    if _is_noisy_map(model):  # a longer chaotic path is hard to follow
+        most = min(most, SHORT)
     elif len(series) * np.median(model.full_strength) ** 2 > GAIN * most and not _is_coarse(model, runs):
         return None
     return series.thinned(most), width, len(series) > most
@@ -122,6 +121,8 @@ def _has_rows(problem: Problem, free: np.ndarray, sparse: bool) -> bool:
 
 def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
     """Correlations lose little where the rows are complete, close together, and moved by noise."""
+    if runs.reach is not runs:  # it would take censored cells for missing at random
+        return False
     plan, field = model.plan, model.full.field
     n_rows, is_flow = model.full.counts.sum(), not model.step.is_map
     is_weak = plan.equation.lag > 0 and np.median(model.full_strength) < WEAK
@@ -148,8 +149,9 @@ def _is_noisy_map(model: DriftModel) -> bool:
     left = np.median(
         ratio(model.plan.path.autocovariance.mean_square * model.recording.dt**2, _spreads(model))
     )
-    is_unlagged = model.step.is_map and model.equation.lag == 0
-    return bool(is_unlagged and RESOLUTION**2 < left < 0.25 and not model.function.design.terms.is_linear)
+    return bool(
+        model.step.is_map and RESOLUTION**2 < left < 0.25 and not model.function.design.terms.is_linear
+    )
 
 
 def _is_gappy(runs: Runs) -> bool:
@@ -191,10 +193,10 @@ def _is_better(fit: LikelihoodFit, model: DriftModel, runs: Runs, is_thinned: bo
         return False
     if model.step.is_map and not (fit.has_measurement_noise or runs.cells is not None):
         return False  # least squares is then the likelihood's own answer
-    is_censored = runs.cells is not None and np.any(runs.cells.marks == Mark.CENSORED)
-    if fit.is_driven and (model.equation.baseline or is_censored):
-        return False  # it knows nothing of either
-    if not is_thinned or _is_noisy_map(model) or np.median(model.full_strength) < WEAK:
+    if fit.is_driven and model.equation.baseline:
+        return False
+    is_biased = _is_noisy_map(model) and model.equation.lag == 0
+    if not is_thinned or is_biased or np.median(model.full_strength) < WEAK:
         return True  # the correlations' errors are then no measure of them
     field = model.full.field
     own, other = (

@@ -38,8 +38,8 @@ def given_baseline(setting: Any) -> Baseline | None:
         if isinstance(window, Integral) and (window == 0 or int(window) > 2) and are_periods:
             return Baseline(int(window), tuple(periods.astype(float).tolist()), bool(parts.get("stationary")))
     raise ValueError(
-        "baseline must be 'auto', None, or a dict with a 'window' of three or more rows, or 'periods' in units "
-        f"of time, such as {{'window': 500, 'periods': [24.0]}}; got {setting!r}."
+        "baseline must be 'auto', None, or a dict with a 'window' of three or more rows, or 'periods' in "
+        f"units of time, such as {{'window': 500, 'periods': [24.0]}}; got {setting!r}."
     )
 
 

@@ -66,7 +66,7 @@ class Whitening:
         return None if is_same else self.factor.times(other.inverse)
 
     def relations(self, equation: int, places: np.ndarray) -> np.ndarray:
-        """Column `j` holds the earlier of these places' shares in the `j`th, or just itself if it is needed."""
+        """Column `j` makes the `j`th of these places from earlier ones; or from itself, if it is needed."""
         if self.is_complete:
             return np.eye(len(places))
         columns = self.factor.of_equation(equation)[:, places]

@@ -65,8 +65,8 @@ def _too_many_holes(runs: Runs) -> str:
     marked = " or set aside (outliers=None keeps those)" * bool(bad[worst] > share[worst])
     return (
         f"Too few steps are left: column {name!r} is missing{marked} in {bad[worst]:.0%} of the rows "
-        f"(n_samples={len(runs.values)}), and the state moves too much across its gaps for them to be bridged. "
-        "Drop that column, or keep only the rows that have it."
+        f"(n_samples={len(runs.values)}), and the state moves too much across its gaps for them to be "
+        "bridged. Drop that column, or keep only the rows that have it."
     )
 
 

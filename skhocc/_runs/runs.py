@@ -1,4 +1,4 @@
-"""Unbroken stretches of rows, and windows on them."""
+"""Unbroken stretches of rows."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
@@ -12,74 +12,10 @@ from skhocc._runs.cells import Cells
 from skhocc._runs.clock import Pace, steps_between
 from skhocc._runs.cycles import Cycles
 from skhocc._runs.table import Table, row_slices
+from skhocc._runs.window import Window, pieces_of
 
 PROBE_ROWS = 512  # for a check of the input
 SECTION_ROWS = 1 << 17
-
-
-@dataclass(frozen=True)
-class Window:
-    """Equally long pieces of a recording in float64, each with a margin of rows on both sides.
-
-    Arrays are `(columns, pieces, before + length + after)`. They are finite everywhere, and rows whose
-    margins leave their run have a weight of zero, so whatever is computed on them drops out.
-    """
-
-    values: np.ndarray
-    targets: np.ndarray | None
-    steps: np.ndarray | None  # (pieces, width), where sampling is uneven
-    weights: np.ndarray | None  # (pieces, length); None if all are one
-    before: int
-    length: int
-    runs: "Runs"
-    firsts: np.ndarray  # the row at which each piece's margin starts
-
-    def at(self, array: np.ndarray, offset: int = 0) -> np.ndarray:
-        """The entries of `array` that lie `offset` rows after each row."""
-        return array[..., self.before + offset : self.before + offset + self.length]
-
-    @property
-    def rows(self) -> np.ndarray:
-        """`(pieces, width)`, kept within the recording."""
-        return np.clip(self.firsts[:, None] + np.arange(self.values.shape[-1]), 0, len(self.runs.values) - 1)
-
-    def earlier(
-        self,
-        lag: int,
-        function: Callable[[np.ndarray], np.ndarray],
-        known: np.ndarray | None = None,
-        is_acyclic: bool = False,
-    ) -> np.ndarray:
-        """A `function` of the states `lag` rows before each row, which may be `known` on the window.
-
-        They know nothing later: the lag counts from the start of any bridge, and a cell on one has the value
-        before it. If `is_acyclic`, the runs' cycles are taken out of them.
-        """
-        runs, cells, cycles = self.runs, self.runs.cells, self.runs.cycles if is_acyclic else None
-        if cycles is None and not runs.has_bridges:
-            return self.at(function(self.values), -lag) if known is None else self.at(known, -lag)
-        rows, states = self.at(self.rows, -lag), self.at(self.values, -lag)
-        if cells is not None and runs.has_bridges:
-            rows = np.maximum(rows - cells.oldest[self.at(self.rows)], 0)
-            seen = rows - cells.ages.T[:, rows]
-            states = runs.finite(runs.values.T[np.arange(len(seen))[:, None, None], seen].astype(float))
-        return function(states if cycles is None else states - cycles.at(rows, cycles.of_columns))
-
-    def bridges(self, nodes: tuple[int, ...] | None) -> tuple[np.ndarray, np.ndarray] | None:
-        """The ages and spans of the steps of these columns, or of y's; None where all steps are single."""
-        cells = self.runs.cells
-        if cells is None or not self.runs.has_bridges or (columns := cells.sources or nodes) is None:
-            return None
-        at = np.array(columns)[:, None, None], self.rows
-        return cells.ages.T[at].astype(np.intp), cells.spans.T[at].astype(np.intp)
-
-    def stretches(self, rows: np.ndarray, length: int) -> np.ndarray:
-        """A number for each of these `rows`, which changes with the run, and after about `length` rows."""
-        width, runs = rows.shape[1], self.runs
-        parts = np.arange(width) * max(1, round(width / length)) // width
-        return (
-            parts + width * runs.limits[np.maximum(np.searchsorted(runs.starts, rows, side="right") - 1, 0)]
-        )
 
 
 @dataclass(frozen=True)
@@ -287,15 +223,15 @@ class Runs:
             usable = self.has_margins(rows, before, after)
             if self.cells is not None and slack:
                 usable &= self.has_margins(rows - self.cells.oldest[rows * usable], before, after)
-        values = _pieces(self.values, starts - before, before + length + after)
+        values = pieces_of(self.values, starts - before, before + length + after)
         targets = steps = None
         if usable is not None and (self.cells is not None or self.table.has_nan):
             values = self.finite(values)
         if self.targets is not None:
-            targets = _pieces(self.targets, starts - before, before + length + after)
+            targets = pieces_of(self.targets, starts - before, before + length + after)
             targets = np.where(np.isnan(targets), 0.0, targets)
         if self.steps is not None:
-            steps = _pieces(self.steps[:, None], starts - before, before + length + after)[0]
+            steps = pieces_of(self.steps[:, None], starts - before, before + length + after)[0]
         return Window(values, targets, steps, usable, before, length, self, starts - before)
 
     def velocities(self) -> np.ndarray:
@@ -321,15 +257,3 @@ class Runs:
     def finite(self, pieces: np.ndarray) -> np.ndarray:
         """With a real row standing in for NaN: any basis can be evaluated on it."""
         return np.where(np.isnan(pieces), self.values[self.starts[0], :, None, None], pieces)
-
-
-def _pieces(array: np.ndarray, starts: np.ndarray, width: int) -> np.ndarray:
-    if width < 256:
-        rows = np.clip(starts[:, None] + np.arange(width), 0, len(array) - 1)
-        return np.ascontiguousarray(array[rows].transpose(2, 0, 1), dtype=float)
-    pieces = np.empty((array.shape[1], len(starts), width))
-    for piece, start in enumerate(starts.tolist()):
-        inside = start >= 0 and start + width <= len(array)
-        rows = slice(start, start + width) if inside else np.clip(start + np.arange(width), 0, len(array) - 1)
-        pieces[:, piece] = array[rows].T
-    return pieces

@@ -19,8 +19,8 @@ SHIFTS, MOST_COMPARED = 32, 128
 
 def screen_codes(runs: Runs, columns: Sequence[int]) -> np.ndarray | None:
     """A `Mark` for each cell, or None if none holds a code for missing data. The runs may hold NaN."""
-    marks, has_code = None, is_code(runs.table.extremes).any(axis=0)
-    for column in (each for each in columns if has_code[each]):
+    marks, has_code = None, is_code(runs.table.extremes)
+    for column in (each for each in columns if has_code[:, each].any()):
         for own, rows in runs.sections(CONTEXT):
             if (found := find_codes(runs.values[rows, column].astype(float))[own]).any():
                 marks = spare(runs.values.shape, np.uint8) if marks is None else marks
@@ -31,7 +31,7 @@ def screen_codes(runs: Runs, columns: Sequence[int]) -> np.ndarray | None:
 def screen(
     runs: Runs, marks: np.ndarray | None, nodes: Sequence[int], inputs: Sequence[int] = ()
 ) -> np.ndarray | None:
-    """The `marks`, with those of other dirt. An input may rest and saturate, so only its spikes are marked."""
+    """The `marks`, with those of other dirt. An input may rest and saturate, so only its spikes count."""
     columns, n_cells = np.array([*nodes, *inputs]), max(runs.values.size, 2)
     for own, rows in runs.sections(CONTEXT):
         values, numbers = runs.values[rows], runs.numbers(rows)
@@ -45,7 +45,7 @@ def screen(
 
 
 def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.ndarray:
-    """The columns with a leap, ties or NaN. For a clean recording, this glance is all that screening costs."""
+    """The columns with a leap, ties or NaN. This is all that a clean recording costs."""
     seams, n_steps = np.flatnonzero(numbers[1:] != numbers[:-1]), len(values) - 1
     if n_steps - len(seams) < 2 * NEIGHBOURS:
         return np.zeros(values.shape[1], bool)
@@ -101,7 +101,7 @@ def _screen_column(
 def _are_felt(
     table: np.ndarray, column: int, others: list[int], firsts: np.ndarray, stops: np.ndarray
 ) -> bool:
-    """Whether some other node's change across a column's excursions follows their signs. Then they are real."""
+    """Whether another node's change across a column's excursions follows their signs, so they are real."""
     befores, afters = np.maximum(firsts - 1, 0), np.minimum(stops, len(table) - 1)
     signs = np.sign(np.nan_to_num(table[firsts, column] - table[befores, column]))
     # The same spans at other times show what chance does.

@@ -27,9 +27,9 @@ PROBE_ROWS = 1 << 17
 class PhaseExtractor(TimedMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Turn each column's oscillation into a phase: unwrapped, in radians, and growing evenly on average.
 
-    Gaps of up to a quarter of a cycle are bridged. Nothing crosses a longer one, or passes between trajectories. Rows without a
-    reliable phase, as at the ends of a run, are NaN, which the estimators read as a gap. A frame in gives a
-    frame out, so that time passes through a Pipeline.
+    Gaps of up to a quarter of a cycle are bridged. Nothing crosses a longer one, or passes between
+    trajectories. Rows without a reliable phase, as at the ends of a run, are NaN, which the estimators read
+    as a gap. A frame in gives a frame out, so that time passes through a Pipeline.
 
     Parameters
     ----------

@@ -11,6 +11,7 @@ SUITES = (
     "interfaces",
     "accuracy",
     "short",
+    "dirty",
     "noise",
     "simulation",
     "phase",

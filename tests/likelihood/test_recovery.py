@@ -142,6 +142,45 @@ def test_under_a_conservation_law_the_sparsest_model_is_taken(method):
     assert_recovers(hocc(2, sparse=True, method=method).fit(X), truth)
 
 
+def test_an_exact_conservation_law_gives_the_sparsest_model():
+    X = solved(
+        lambda s, i, r: (-s * i / 2, s * i / 2 - i / 10, i / 10), [0.99, 0.01, 0], np.linspace(0, 60, 120)
+    )
+    truth = {("x", "x y"): -0.5, ("y", "x y"): 0.5, ("y", "y"): -0.1, ("z", "y"): 0.1}
+    assert hocc(2, sparse=True).fit(X).coefficients().estimate.to_dict() == pytest.approx(truth, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        predators()
+        + np.random.default_rng(0).multivariate_normal([0, 0], [[0.01, 0.006], [0.006, 0.01]], 200),
+        blurred(predators(60_000), 0.3).mask(np.random.default_rng(1).random((60_000, 2)) < [0.05, 0]),
+    ],
+    ids=["shared measurement noise", "long, with holes"],
+)
+def test_the_likelihood_is_kept_where_it_is_sound(X):
+    assert_recovers(model := hocc(2, sparse=True).fit(X), PREDATORS)
+    assert model.method_ == "likelihood"
+
+
+def test_a_foreign_basis_is_followed_beyond_the_samples_and_loses_its_own_constant():
+    X = blurred(predators(30), 0.01)
+    own, foreign = hocc(2, sparse=True).fit(X), HOCCRegressor(PolynomialFeatures(2), sparse=True).fit(X)
+    assert_allclose(foreign.coef_[:, 1:], own.coef_, atol=1e-4)
+    assert foreign.dropped_terms_.tolist() == ["1"]
+
+
+def test_a_long_chaotic_map_is_still_rid_of_its_measurement_noise():
+    state = 0.1, 0.1
+    path = pd.DataFrame(
+        [state := (1 - 1.4 * state[0] ** 2 + state[1], 0.3 * state[0]) for _ in range(10_000)]
+    )
+    model = hocc(2).fit(blurred(path, 0.02 * path.std()))
+    assert_allclose(model.coef_, [[-1, 1, -1.4, 0, 0], [0.3, -1, 0, 0, 0]], atol=0.02)
+    assert model.method_ == "likelihood"
+
+
 def test_terms_that_the_data_cannot_choose_between_are_shown():
     X = blurred(solved(lambda x: [x * (1 - x / 4)], [3], np.arange(100) * 0.05), 0.03)
     with pytest.warns(IdentificationWarning, match="Other terms fit about as well"):
@@ -149,8 +188,7 @@ def test_terms_that_the_data_cannot_choose_between_are_shown():
     assert sum("times as likely" in note for note in model.summary().notes) >= 2
 
 
-@pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
-def test_coloured_noise_keeps_the_correlations_and_a_demanded_likelihood_says_why():
+def test_coloured_noise_keeps_the_correlations_and_a_demanded_likelihood_says_why(recwarn):
     X = double_well(240, dt=0.1, noise_memory=0.15, random_state=0).X
     assert any("not white" in note for note in hocc(3, method="likelihood").fit(X).summary().notes)
     assert (

@@ -126,3 +126,11 @@ def test_a_row_is_usable_exactly_if_its_margins_are_present(present, before, aft
     assert_array_equal(window.weights[0], [*expected, False])
     assert runs.count(before, after) == sum(expected)
     assert np.isfinite(window.values).all()
+
+
+@pytest.mark.parametrize(("rate", "digits", "start"), [(145, 5, 0), (128, 6, 3), (30, 4, 0), (145, 5, 100)])
+def test_stamps_with_few_digits_are_even_and_keep_their_gaps(rate, digits, start):
+    times = np.delete(start + np.arange(25_000) / rate, np.arange(1000, 1100))
+    runs = read_runs(np.zeros((len(times), 1)), time=[float(f"{each:.{digits}g}") for each in times])
+    assert (runs.steps, bounds(runs)) == (None, [(0, 1000), (1000, len(times))])
+    assert runs.dt == pytest.approx(1 / rate, rel=2e-4)

@@ -46,7 +46,7 @@ def fitted_drift(
 ) -> Any:
     """A fitted copy of `drift`, which may be frozen or a search."""
     axes = {"time": source.time, "trajectory": source.trajectory}
-    given = {"dt": dt} if dt is not None else {}
+    given: dict[str, Any] = {"dt": dt} if dt is not None else {}
     given |= {
         name: each for name, each in {"baseline": baseline, "outliers": outliers}.items() if not is_auto(each)
     }

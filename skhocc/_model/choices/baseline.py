@@ -93,9 +93,8 @@ def _differs(pilots: Pilots, plan: Plan, window: int) -> bool:
         other = replace(plain, baseline=replace(plain.baseline, window=rows, is_stationary=is_stationary))
         if pilot.strength(plain) and pilot.strength(other) > IDLE:
             fields = [pilot.fit(each).solution.field for each in (plain, other)]
-            if squared_bias(
-                *(_in_units(each, fields[1].sampling_error) for each in fields), LENIENT / 2
-            ).any():
+            first, second = (_in_units(each, fields[1].sampling_error) for each in fields)
+            if squared_bias(first, second, LENIENT / 2).any():
                 return True
     return False
 

@@ -23,7 +23,7 @@ def choose_bridges(pilots: Pilots, equation: DriftEquation) -> int | None:
         for span in (None, *(2**doubling for doubling in reversed(range((longest - 1).bit_length())))):
             trial = replace(pilot, runs=runs.with_bridges(span)) if span else pilot
             if trial.runs.count(0, 1) < (1 if span == 1 else GAIN) * n_rows:
-                if not trial.is_strong(equation):
+                if not (trial.runs.count(0, 1) and trial.is_strong(equation)):
                     return
                 n_rows = trial.runs.count(0, 1)
                 tried.append(span)

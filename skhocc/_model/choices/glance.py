@@ -70,7 +70,7 @@ class Glance:
 
     @property
     def is_steep(self) -> bool:
-        """Whether some term is little but a straight trend, which even a short window would hold too much of."""
+        """Whether some term is little but a straight trend, of which any window would hold too much."""
         line = (np.arange(len(self.runs)) - len(self.runs) / 2) * (self.runs >= 0)
         return bool(
             np.any((self.terms @ line) ** 2 > STRAIGHT * np.vecdot(self.terms, self.terms) * (line @ line))

@@ -66,7 +66,7 @@ class NoiseEquation:
         return sides if self.lag else replace(sides, weights=window.weights)
 
     def _dilution(self, ages: np.ndarray, spans: np.ndarray) -> np.ndarray:
-        """A bridge spreads its noise over its span, and two nodes' bridges share only that of their overlap."""
+        """A bridge spreads its noise over its span, and two nodes' share only that of their overlap."""
         ages, spans = ages[self.elements.pairs], spans[self.elements.pairs]
         return spans.prod(axis=0) / (ages.min(axis=0) + (spans - ages).min(axis=0))
 

@@ -97,7 +97,7 @@ def _is_idle(name: str, phase: np.ndarray, steps: np.ndarray, numbers: np.ndarra
     crossings = np.diff((phase[rows] >= high).astype(int)) * same_run
     rises = rows[1:][crossings > 0]
     swings = min(len(rises), int(np.sum(crossings < 0)))
-    if swings < max(FEWEST_SWINGS, 1 + np.count_nonzero(np.diff(numbers))):
+    if swings < max(FEWEST_SWINGS, len(np.unique(numbers))):
         return bool(highest - lowest < 0.75 * math.tau)
     is_regular = np.std(np.diff(rises)) < 0.2 * np.mean(np.diff(rises))
     if is_regular or steps[1:] @ steps[:-1] > 0.5 * (steps @ steps):
