@@ -22,12 +22,6 @@ def chosen(value: Any, name: str, options: Sequence[str]) -> str | None:
     return None if one_of(value, name, ("auto", *options)) == "auto" else value
 
 
-def screens(outliers: Any) -> bool:
-    if not (outliers is None or is_auto(outliers)):
-        raise ValueError(f"outliers must be 'auto' or None; got {outliers!r}.")
-    return outliers is not None
-
-
 def smoothing_rows(smoothing: Any) -> int | None:
     if is_auto(smoothing):
         return None

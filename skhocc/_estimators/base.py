@@ -115,7 +115,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         -------
         DataFrame of shape (n_rows * steps, n_nodes)
             Indexed by ``origin`` and ``lead`` (1 to ``steps``), after any levels that name the trajectory.
-            NaN where the origin holds NaN, or the inputs have run out.
+            NaN where the origin holds NaN or a glitch, or the inputs have run out.
         """
         return forecast(self, X, steps, substeps, time, trajectory)
 

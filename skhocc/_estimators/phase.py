@@ -23,7 +23,7 @@ from skhocc._model.phase.significance import link_p_values
 from skhocc._model.phase.solving import fits_directly, solve_phases
 from skhocc._model.phase.unwrap import unwrapped_phases
 from skhocc._model.plan import Given, given_baseline
-from skhocc._parameters import is_auto, lag_in_samples, one_of, screens, smoothing_rows
+from skhocc._parameters import is_auto, lag_in_samples, one_of, smoothing_rows
 from skhocc._report import Summary, stderr_by_place
 from skhocc._runs import check_nodes, column_positions, read_runs
 from skhocc._runs.checks import check_margins
@@ -103,7 +103,7 @@ class PhaseNetworkEstimator(DriftEstimator):
         coupling: Any = "auto",
         smoothing: int | str = "auto",
         baseline: Any = "auto",
-        outliers: str | None = "auto",
+        outliers: Any = "auto",
         sparse: bool = False,
         check_phases: bool = True,
     ) -> None:
@@ -141,10 +141,10 @@ class PhaseNetworkEstimator(DriftEstimator):
             lag=lag,
             held=(),
             smoothing=smoothing_rows(self.smoothing),
-            baseline=given_baseline(self.baseline),
+            baseline=given_baseline(self.baseline, runs),
         )
         check_nodes(runs.between_empty_rows(), nodes, may_be_linear=True)
-        cleaning = Cleaning(screens(self.outliers), are_angles=True)
+        cleaning = Cleaning.of(runs, self.outliers, are_angles=True)
         runs = cleaning(unwrapped_phases(runs, one_of(self.check_phases, "check_phases", (False, True))))
         check_margins(runs, 0, 1)
 

@@ -209,6 +209,8 @@ def _regime_fits(
         if y is not None:
             part = replace(y, values=y.values[rows], indexes=[None], lengths=[stop - start], is_list=False)
         run = np.searchsorted(runs.breaks, np.arange(start, stop), side="right") if len(runs.breaks) else None
+        if isinstance(listed := pooled.outliers, pd.DataFrame) and "time" not in listed:
+            estimator.set_params(outliers=listed.assign(row=listed["row"] - start))
         fits.append(_quietly_fitted(estimator, X, part, time=runs.stamps[start:stop], trajectory=run))
     return fits
 

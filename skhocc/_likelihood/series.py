@@ -26,10 +26,15 @@ class Series:
 
     @classmethod
     def of(cls, runs: Runs, nodes: tuple[int, ...]) -> "Series":
-        """A run goes on through a row that lacks some nodes, but not if it lacks all, or an input."""
+        """A run goes on through a row that lacks some nodes, but over one without any, or an input, only on a bridge."""
         values = runs.observed
         missing = np.isnan(values)
-        rows = np.flatnonzero(~missing[:, nodes].all(axis=1) & ~np.delete(missing, nodes, axis=1).any(axis=1))
+        is_bridged = runs.reach.has_margins(np.arange(len(values)), 0, 0)
+        values = np.where(np.isin(np.arange(values.shape[1]), nodes), values, runs.values)
+        rows = np.flatnonzero(
+            (is_bridged | ~missing[:, nodes].all(axis=1))
+            & ~np.isnan(np.delete(values, nodes, axis=1)).any(axis=1)
+        )
         goes_on = np.append(np.diff(rows) == 1, False) & ~np.isin(rows + 1, runs.breaks)
         steps = np.where(goes_on, runs.dt if runs.steps is None else runs.steps[rows], 0.0)
         values = values[rows]

@@ -1,4 +1,4 @@
-"""Cycles that no term explains: their periods, and their amplitudes in the states and the residuals."""
+"""Cycles that no term explains: their periods, and their amplitudes in the terms and the residuals."""
 
 from dataclasses import replace
 from itertools import pairwise
@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft, ndimage, special
 
 from skhocc._inference import ratio
-from skhocc._model.equation import Baseline
+from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.residuals import Residuals
 from skhocc._model.step import Step
 from skhocc._moments import Blocks, sweep
@@ -24,16 +24,18 @@ PADDING = 64  # frequencies that are tried from one bin to the next
 PIECES = 64  # of a series, in each of which those have the same phase
 
 
-def with_cycles(runs: Runs, periods: tuple[float, ...], residuals: Residuals | None) -> Runs:
+def with_cycles(runs: Runs, equation: DriftEquation, residuals: Residuals | None) -> Runs:
     """The amplitudes come from least squares. Without `residuals`, theirs are left out."""
-    if not periods or len(runs.starts) == 0:
+    if not (periods := equation.baseline.periods) or len(runs.starts) == 0:
         return runs
-    bounds, n_columns = _stretches(runs), len(runs.names)
+    design = (equation.correlators or equation.terms).design
+    bounds, n_terms = _stretches(runs), design.program.n_outputs
     reader = replace(residuals, baseline=Baseline()) if residuals else Residuals(None, Step(), (), runs.dt, 0)
-    amplitudes = np.zeros((len(bounds) - 1, 2 * len(periods), n_columns + len(reader)))
+    reader = replace(reader, reads=(design,))
+    amplitudes = np.zeros((len(bounds) - 1, 2 * len(periods), n_terms + len(reader)))
     begins, ends = runs.times(bounds[:-1]), runs.times(bounds[1:] - 1)
     cycles = Cycles(
-        periods, runs.times, (begins.min(), ends.max()), bounds[:-1], *np.split(amplitudes, [n_columns], 2)
+        periods, runs.times, (begins.min(), ends.max()), bounds[:-1], *np.split(amplitudes, [n_terms], 2)
     )
     shortest = np.tile(np.nan_to_num(periods, posinf=0), 2) * (FEWEST_TURNS - 1)
     for stretch in np.flatnonzero(ends - begins > shortest.min()).tolist():
@@ -46,7 +48,8 @@ def with_cycles(runs: Runs, periods: tuple[float, ...], residuals: Residuals | N
         for _, window in sweep(runs, reader, block):
             waves = np.vstack([np.ones(window.length), cycles.waves(window.at(window.rows)[0])[is_seen]])
             series = [
-                window.at(each)[:, 0] for each in (window.values, *([reader(window)] if residuals else []))
+                window.at(each)[:, 0]
+                for each in (design.program(window.values), *([reader(window)] if residuals else []))
             ]
             weighted = waves if window.weights is None else waves * window.weights
             sums += weighted @ np.vstack([waves, *series]).T

@@ -66,6 +66,10 @@ def choices(model: "DriftModel") -> dict[str, str]:
                 for each in baseline.periods
             ]
         )
+    if plan.longest_bridge:
+        facts["Gaps"] = (
+            f"those of over {plan.longest_bridge - 1} rows are left out, since bridging them biases the fit"
+        )
     if step.held:
         facts["Held inputs"] = listing([recording.columns[column] for column in step.held])
     if plan.measurement_noise.any():

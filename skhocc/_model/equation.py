@@ -66,7 +66,8 @@ class DriftEquation:
         stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], rows.length))
         self.step.mean(rows, values, self.terms, stacked[: len(values)])
         self._velocities(rows, stacked[len(values) :])
-        if self.baseline.periods and (cycles := window.runs.cycles) and cycles.of_residuals.size:
+        cycles = window.runs.cycles if self.baseline.periods else None
+        if cycles and cycles.of_residuals.size:
             forces = cycles.at(window.rows, cycles.of_residuals)
             stacked[len(values) :] -= (
                 sum(rows.at(forces, each) for each in range(self.step.span)) / self.step.span
@@ -77,8 +78,12 @@ class DriftEquation:
             for doubling in range(self.smoothing.bit_length() - 1):
                 stacked = stacked[..., : -(2**doubling)] + stacked[..., 2**doubling :]
             weights = window.weights
-        known = values if self.correlators is None else None
-        earlier = window.earlier(self.lag, self.correlators or self.terms, known, bool(self.baseline.periods))
+        correlators = self.correlators or self.terms
+        earlier = window.earlier(self.lag, correlators, values if self.correlators is None else None)
+        if cycles:
+            earlier = earlier - correlators.of_values(
+                cycles.at(window.earlier_rows(self.lag), cycles.of_correlators)
+            )
         if self.baseline.window:  # the first is the constant, whose coefficient is then the mean level
             stretches = window.stretches(window.at(window.rows), self.baseline.window)
             earlier = np.concatenate(

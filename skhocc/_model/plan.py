@@ -1,7 +1,7 @@
 """What is decided about a drift before its rows are summed, and the evidence for it."""
 
 from dataclasses import dataclass, field
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.residuals import Residuals
 from skhocc._parameters import is_auto
 from skhocc._runs import Runs
+from skhocc._runs.clock import in_unit
 
 
 @dataclass(frozen=True)
@@ -27,19 +28,20 @@ class Given:
     baseline: Baseline | None = None
 
 
-def given_baseline(setting: Any) -> Baseline | None:
+def given_baseline(setting: Any, runs: Runs) -> Baseline | None:
     """None for "auto"."""
     if is_auto(setting):
         return None
     parts = {} if setting is None else setting
     if isinstance(parts, dict) and {*parts} <= {"window", "periods", "stationary"}:
-        window, periods = parts.get("window") or 0, np.atleast_1d(parts.get("periods", ()))
-        are_periods = periods.dtype.kind in "fiu" and periods.ndim == 1 and np.all(periods > 0)
-        if isinstance(window, Integral) and (window == 0 or int(window) > 2) and are_periods:
-            return Baseline(int(window), tuple(periods.astype(float).tolist()), bool(parts.get("stationary")))
+        window, is_stationary = parts.get("window") or 0, bool(parts.get("stationary"))
+        periods = [in_unit(each, runs.unit, "A period") for each in np.atleast_1d(parts.get("periods", ()))]
+        is_window = isinstance(window, Integral) and (int(window) > 2 or not (window or is_stationary))
+        if is_window and all(isinstance(each, Real) and float(each) >= 2 * runs.dt for each in periods):
+            return Baseline(int(window), tuple(map(float, periods)), is_stationary)
     raise ValueError(
-        "baseline must be 'auto', None, or a dict with a 'window' of three or more rows, or 'periods' in "
-        f"units of time, such as {{'window': 500, 'periods': [24.0]}}; got {setting!r}."
+        "baseline must be 'auto', None, or a dict with a 'window' of three or more rows, or 'periods' of two "
+        f"or more steps of {runs.dt:.6g} ({runs.unit}); got {setting!r}."
     )
 
 
@@ -81,10 +83,12 @@ class Plan:
     coverage: float = 1.0  # the strength of perfect correlators that are blind to the baseline
     rough: Residuals | None = None  # of a first fit, which show the forces of any cycles
 
-    def prepared(self, runs: Runs, residuals: Residuals | None = None) -> Runs:
-        """Clean runs, as the equation reads them. Better `residuals` may be known by now."""
+    def prepared(
+        self, runs: Runs, residuals: Residuals | None = None, equation: DriftEquation | None = None
+    ) -> Runs:
+        """Clean runs, as its own or another `equation` reads them. Better `residuals` may be known by now."""
         runs = runs.with_bridges(self.longest_bridge)
-        return with_cycles(runs, self.equation.baseline.periods, residuals or self.rough)
+        return with_cycles(runs, equation or self.equation, residuals or self.rough)
 
     @property
     def is_tapered(self) -> bool:

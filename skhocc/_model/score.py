@@ -103,7 +103,7 @@ def drift_score(
     rule = "euler" if model.step.is_map or not model.recording.is_forward else None
     given = Given(model.step.dynamics, rule, held=model.step.held if owners else (), smoothing=1)
     test = _remembered_test(states, nodes, functions, given)
-    states = test.plan.prepared(states)
+    states = test.plan.prepared(states, equation=test.equation)
     if owners:
         function = model.function.measured_with(test.measurement_noise)
         drift, designs = (lambda rows: function.values(rows, 1)[equations]), function.designs
@@ -145,7 +145,7 @@ def _build_test(runs: Runs, nodes: tuple[int, ...], functions: TestFunctions, gi
     here, *longer = (each for each in plan.path.candidates if each.lag >= plan.path.lag)
     here = longer[0] if longer and longer[0].strength > 0.8 * here.strength else here
     equation = replace(reference(5), lag=here.lag, step=plan.equation.step, baseline=plan.equation.baseline)
-    runs = plan.prepared(runs)
+    runs = plan.prepared(runs, equation=equation)
     gram = sum_moments(runs, OnCorrelators(equation), Blocks.covering(runs, 4)).total()
     return _Test(
         plan,

@@ -40,7 +40,10 @@ class Whitening:
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         """The working terms at `states`, which are `(n_columns, ...)`."""
-        values = self.design.program(states)
+        return self.of_values(self.design.program(states))
+
+    def of_values(self, values: np.ndarray) -> np.ndarray:
+        """The same, from the terms as the design gives them."""
         if self.inverse is None:
             return values
         flat = values.reshape(len(values), -1)

@@ -3,6 +3,7 @@
 A bridge's error is noise that nothing from before its start can know, and so correlators are taken there.
 """
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,13 +13,39 @@ from skhocc._runs.runs import Runs
 
 LONGEST_SPAN = 128
 FAITHFUL = 0.6  # the autocorrelation across a bridge, at which its error is some 3% of the drift
-PROBE_ROWS = 1 << 15
+MOST_READINGS = 1 << 15  # that a column's autocorrelation is taken from
+FREQUENT = 0.02  # the share of rows beyond which empty ones may be holes, and not breaks
 RARE = 0.01  # the share of steps that may lie on a longer bridge than the usual
+
+
+def are_holes(runs: Runs, marks: np.ndarray | None, are_empty: Callable[[slice], np.ndarray]) -> bool:
+    """Whether empty rows are frequent, and the path plainly goes on across them."""
+    rows = slice(0, 4 * MOST_READINGS)
+    is_empty, across, apart = are_empty(rows), [], []
+    if np.count_nonzero(is_empty[1:] & ~is_empty[:-1]) < max(FREQUENT * len(is_empty), 5):
+        return False
+    for column in range(len(runs.names)):
+        values = runs.values[rows, column].astype(float)
+        seen = np.flatnonzero(~np.isnan(values) & (marks is None or marks[rows, column] == Mark.GOOD))
+        if len(steps := np.diff(values[seen])[np.diff(np.cumsum(is_empty)[seen]) > 0]):
+            across.append(np.median(np.abs(steps)))
+            apart.append(np.median(np.abs(values[seen] - np.random.default_rng(0).permutation(values[seen]))))
+    return bool(np.mean(np.less(across, 0.6 * np.array(apart))) > 0.5)
+
+
+def faithful_spans(runs: Runs, marks: np.ndarray, columns: Sequence[int], are_angles: bool) -> list[int]:
+    """Each from the section in which that column has the most good cells."""
+    sections, spans = [rows for _, rows in runs.sections(0)], []
+    for column in columns:
+        rows = sections[np.argmin([np.count_nonzero(marks[each, column]) for each in sections])]
+        values = np.where(marks[rows, column], np.nan, runs.values[rows, column].astype(float))
+        spans.append(faithful_span(np.cos(values) if are_angles else values))
+    return spans
 
 
 def faithful_span(values: np.ndarray) -> int:
     """The longest bridge that a column allows, measurement noise aside. It may hold NaN."""
-    rows = np.flatnonzero(~np.isnan(values))[:PROBE_ROWS]
+    rows = np.flatnonzero(~np.isnan(values))[:MOST_READINGS]
     if len(rows) < 16:
         return 1
     seen, distances = values[rows], 2 ** np.arange(min(len(rows) // 4, 2 * LONGEST_SPAN).bit_length())

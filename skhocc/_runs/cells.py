@@ -18,8 +18,9 @@ class Mark(IntEnum):
     BURST = 4
     STUCK = 5
     CLIPPED = 6
+    GIVEN = 7
     # Clipped, where noise decides which cells are. Leaving those out would select the noise.
-    CENSORED = 7
+    CENSORED = 8
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ class Cycles:
     times: Callable[[np.ndarray], np.ndarray]  # of rows
     span: tuple[float, float]  # the earliest and the latest
     starts: np.ndarray
-    of_columns: np.ndarray  # (n_stretches, 2 * n_periods, n_columns)
+    of_correlators: np.ndarray  # (n_stretches, 2 * n_periods, n_correlators)
     of_residuals: np.ndarray  # likewise, for the step from each row
 
     def waves(self, rows: np.ndarray) -> np.ndarray:

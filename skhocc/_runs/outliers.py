@@ -1,14 +1,16 @@
-"""The cells that were set aside, as the user sees them."""
+"""The cells that were set aside, as the user sees or gives them."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from skhocc._runs.cells import Mark
+from skhocc._runs.cells import Mark, spare
+from skhocc._runs.repeats import clipping_mark
 from skhocc._runs.runs import Runs
-from skhocc._runs.table import listing, row_slices
+from skhocc._runs.table import column_positions, listing, row_slices
 
 MOST_LISTED = 200_000
 REASONS = np.array(["clipped" if each == Mark.CENSORED else each.name.lower() for each in Mark], dtype=object)
@@ -67,3 +69,38 @@ class Outliers:
             f"{sum(counts.values()):,} ({reason}) in {listing(list(counts), 3)}"
             for reason, counts in by_reason.items()
         )
+
+
+def check_outliers(outliers: Any) -> None:
+    is_table = (
+        isinstance(outliers, pd.DataFrame) and "column" in outliers and bool({"row", "time"} & {*outliers})
+    )
+    if not (outliers is None or is_table or (isinstance(outliers, str) and outliers == "auto")):
+        raise ValueError(
+            "outliers must be 'auto', None, or a DataFrame like outliers_, with each cell's 'column', and its "
+            f"'time' or 'row'; got {outliers!r}."
+        )
+
+
+def listed_marks(runs: Runs, table: pd.DataFrame) -> np.ndarray | None:
+    """Of the cells in a table that lie in these runs, and hold its ``value`` if it has any."""
+    if table.empty:
+        return None
+    key = "time" if "time" in table and not ("row" in table and runs.is_counted) else "row"
+    positions = np.arange(len(runs.values)) if runs.rows is None else runs.rows
+    keys = runs.stamps if key == "time" else pd.Index(positions)
+    rows = np.flatnonzero(keys.isin(table[key]))
+    cells = table.merge(pd.DataFrame({key: keys[rows], "own row": rows}), on=key)
+    marks = spare(runs.values.shape, np.uint8)
+    for name, own in cells.groupby("column"):
+        (column,) = column_positions([name], runs.names, "outliers")
+        if "value" in own:
+            own = own[own["value"] == runs.table.values[positions[own["own row"]], column]]
+        reasons = own["reason"] if "reason" in own else pd.Series("", own.index)
+        marks[own["own row"], column] = [
+            Mark.__members__.get(str(each).upper(), Mark.GIVEN) for each in reasons
+        ]
+        if (is_clipped := marks[:, column] == Mark.CLIPPED).any():
+            values = np.where(is_clipped | (marks[:, column] == Mark.GOOD), runs.values[:, column], np.nan)
+            marks[is_clipped, column] = clipping_mark(values, is_clipped)
+    return marks

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from skhocc._runs.cells import Mark
 from skhocc._runs.spikes import step_memory
 
 MISSING_CODES = (-99.0, -99.9, -99.99, -999.0, -999.9, -999.99, -9999.0, -9999.9, -99999.0, 9999.0, 99999.0)
@@ -20,21 +21,23 @@ def find_codes(values: np.ndarray) -> np.ndarray:
     found = np.zeros(len(values), bool)
     for sign, extreme in (1, np.fmin), (-1, np.fmax):
         rest = values
-        while is_code(code := extreme.reduce(rest)):
+        while len(rest) and is_code(code := extreme.reduce(rest)):
             others = np.unique(sign * (rest := rest[sign * rest > sign * code]))
-            if len(others) < 3 or others[0] - sign * code < 2 * (others[len(others) // 10 + 1] - others[0]):
+            spread = others[min(len(others) // 10 + 1, len(others) - 1)] - others[0] if len(others) else 0
+            if len(others) and (len(others) == 1 or others[0] - sign * code < 2 * spread):
                 break
             found |= values == code
     return found
 
 
-def find_repeats(values: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def find_repeats(values: np.ndarray, runs: np.ndarray, is_continuous: bool) -> tuple[np.ndarray, np.ndarray]:
     """Those at a limit of the instrument, and those that merely repeat the one before."""
     steps, is_step = np.diff(values), np.diff(runs) == 0
     is_clipped, is_stuck = np.zeros((2, len(values)), bool)
     moving = np.flatnonzero(is_step & (steps != 0))
     sizes, is_tie = np.abs(steps[moving]), is_step & (steps == 0)
     if len(moving) < FEWEST_MOVES or not is_tie.any():
+        is_stuck[1:] = is_tie & is_continuous & (np.count_nonzero(is_tie) > 2 * FEWEST_MOVES)
         return is_clipped, is_stuck
     commonest = np.unique(np.round(sizes / np.median(sizes), 2), return_counts=True)[1].max() / len(sizes)
     if commonest > DISCRETE:
@@ -58,6 +61,13 @@ def find_repeats(values: np.ndarray, runs: np.ndarray) -> tuple[np.ndarray, np.n
     was_moving = np.where((before >= 0) & (runs[moving[before]] == runs[ties]), was_moving, is_rough)
     is_stuck[ties + 1] = was_moving & (np.bincount(stretch)[stretch] >= fewest)
     return is_clipped, is_stuck
+
+
+def clipping_mark(values: np.ndarray, is_clipped: np.ndarray) -> Mark:
+    """By whether the other values, among which may be NaN, move as a diffusion does."""
+    steps = np.diff(np.where(is_clipped, np.nan, values)[~np.isnan(values)])
+    steps = steps[~np.isnan(steps)]
+    return Mark.CENSORED if len(steps) > 1 and -0.35 < step_memory(steps) < 0.5 else Mark.CLIPPED
 
 
 def _is_limit(height: np.ndarray, neighbours: np.ndarray, is_step: np.ndarray) -> bool:

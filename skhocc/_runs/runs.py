@@ -126,18 +126,20 @@ class Runs:
         )
         return replace(self, starts=bounds[:-1][is_kept], stops=bounds[1:][is_kept], limits=limits[is_kept])
 
-    def between_empty_rows(self, ends: np.ufunc = np.logical_and) -> "Runs":
-        """Cut at rows that are all NaN, and after those whose y is, or if `ends` is `or`, holds any."""
-        runs = self
-        if self.targets is not None and np.isnan(self.targets.min()):
-            runs = self._cut_at(np.flatnonzero(ends.reduce(np.isnan(self.targets), axis=1)) + 1)
+    def between_missing_targets(self, ends: np.ufunc = np.logical_or) -> "Runs":
+        """A NaN in y says that the run has no next sample; or only a row of them, if `ends` is `and`."""
+        if self.targets is None or not np.isnan(self.targets.min()):
+            return self
+        return self._cut_at(np.flatnonzero(ends.reduce(np.isnan(self.targets), axis=1)) + 1)
+
+    def between_empty_rows(self) -> "Runs":
         return (
-            runs.without(lambda rows: np.isnan(self.values[rows]).all(axis=1)) if self.table.has_nan else runs
+            self.without(lambda rows: np.isnan(self.values[rows]).all(axis=1)) if self.table.has_nan else self
         )
 
     def complete(self) -> "Runs":
-        """Cut at every NaN. One in y says that the run has no next sample."""
-        runs = self if self.targets is None else self.between_empty_rows(np.logical_or)
+        """Cut at every NaN."""
+        runs = self.between_missing_targets()
         if self.cells is None and not self.table.has_nan:
             return runs
         return runs.without(lambda rows: np.isnan(self.values[rows]).any(axis=1))
@@ -184,12 +186,14 @@ class Runs:
 
     def spans(self, before: int, after: int) -> tuple[np.ndarray, np.ndarray]:
         """For each run, the first row that has these margins inside it, and one past the last."""
-        if (before, after) not in self._spans:
+        if (spans := self._spans.get((before, after))) is None:
+            if len(self._spans) * len(self.starts) > SECTION_ROWS:
+                self._spans.clear()
             first, stop = self.starts + before, np.minimum(self.stops + before, self.limits - after)
             if self.targets is not None and after == 0:
                 stop = np.minimum(stop, self.limits - np.isnan(self.targets[self.limits - 1]).any(axis=1))
-            self._spans[before, after] = first, np.maximum(first, stop)
-        return self._spans[before, after]
+            spans = self._spans[before, after] = first, np.maximum(first, stop)
+        return spans
 
     def has_margins(self, rows: np.ndarray, before: int, after: int, length: int = 1) -> np.ndarray:
         """Whether the `length` rows from each of `rows` have these margins inside one run."""
@@ -256,4 +260,4 @@ class Runs:
 
     def finite(self, pieces: np.ndarray) -> np.ndarray:
         """With a real row standing in for NaN: any basis can be evaluated on it."""
-        return np.where(np.isnan(pieces), self.values[self.starts[0], :, None, None], pieces)
+        return np.where(np.isnan(pieces), self.values[self.starts[0], : len(pieces), None, None], pieces)

@@ -1,20 +1,29 @@
 """Which cells are no measurements of the state."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from skhocc._runs.cells import Mark, spare
-from skhocc._runs.repeats import RARE_TIES, find_codes, find_repeats, is_code
+from skhocc._runs.repeats import FEWEST_MOVES, RARE_TIES, clipping_mark, find_codes, find_repeats, is_code
 from skhocc._runs.runs import PROBE_ROWS, Runs
-from skhocc._runs.spikes import LONGEST_BURST, NEIGHBOURS, find_excursions, leap_factor, step_memory
+from skhocc._runs.spikes import LONGEST_BURST, NEIGHBOURS, find_excursions, leap_factor
 from skhocc._runs.table import down_columns, row_slices
 
 CONTEXT = 2 * (LONGEST_BURST + NEIGHBOURS)  # the rows on each side that a verdict rests on
 GLANCE_CELLS = 1 << 16
+SHORT_GAP = 8  # steps
 PASSES = 3  # spikes that crowd together hide each other
 RESPONSE = 5  # standard errors
 SHIFTS, MOST_COMPARED = 32, 128
+
+
+def continuous_columns(runs: Runs) -> tuple[int, ...]:
+    """Those whose steps have many sizes."""
+    rows = runs.spread_rows(PROBE_ROWS // 4, after=1)
+    sizes = np.sort(np.abs(runs.values[rows + 1].astype(float) - runs.values[rows]), axis=0)
+    return tuple(np.flatnonzero(np.sum(sizes[1:] > 1.01 * sizes[:-1], axis=0) > FEWEST_MOVES).tolist())
 
 
 def screen_codes(runs: Runs, columns: Sequence[int]) -> np.ndarray | None:
@@ -29,19 +38,36 @@ def screen_codes(runs: Runs, columns: Sequence[int]) -> np.ndarray | None:
 
 
 def screen(
-    runs: Runs, marks: np.ndarray | None, nodes: Sequence[int], inputs: Sequence[int] = ()
+    runs: Runs,
+    marks: np.ndarray | None,
+    nodes: Sequence[int],
+    inputs: Sequence[int] = (),
+    continuous: Sequence[int] = (),
 ) -> np.ndarray | None:
     """The `marks`, with those of other dirt. An input may rest and saturate, so only its spikes count."""
     columns, n_cells = np.array([*nodes, *inputs]), max(runs.values.size, 2)
+    joined = _across_short_gaps(runs)
     for own, rows in runs.sections(CONTEXT):
-        values, numbers = runs.values[rows], runs.numbers(rows)
+        values, numbers = runs.values[rows], joined.numbers(rows)
         if marks is not None and (is_coded := marks[rows] == Mark.CODE).any():
             values = np.where(is_coded, np.nan, values)
         for column in columns[_are_suspect(values, numbers, n_cells)[columns]].tolist():
-            if (found := _screen_column(values, column, nodes, numbers, n_cells)[own]).any():
+            if (
+                found := _screen_column(values, column, nodes, numbers, n_cells, column in continuous)[own]
+            ).any():
                 marks = spare(runs.values.shape, np.uint8) if marks is None else marks
                 marks[rows][own, column] |= found
     return marks
+
+
+def _across_short_gaps(runs: Runs) -> Runs:
+    """Where the clock says that a few rows are lacking, a spike still has neighbours on both sides."""
+    if len(runs.starts) < 2 or runs.is_counted:
+        return runs
+    gaps = (runs.times(runs.starts[1:]) - runs.times(runs.stops[:-1] - 1)) / runs.dt
+    is_break = (gaps <= 0) | (gaps > SHORT_GAP) | np.isin(runs.starts[1:], runs.seams)
+    stops = runs.stops[np.append(is_break, True)]
+    return replace(runs, starts=runs.starts[np.append(True, is_break)], stops=stops, limits=stops)
 
 
 def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.ndarray:
@@ -69,7 +95,12 @@ def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.nd
 
 
 def _screen_column(
-    table: np.ndarray, column: int, nodes: Sequence[int], numbers: np.ndarray, n_cells: int
+    table: np.ndarray,
+    column: int,
+    nodes: Sequence[int],
+    numbers: np.ndarray,
+    n_cells: int,
+    is_continuous: bool,
 ) -> np.ndarray:
     values, is_node = table[:, column].astype(float), column in nodes
     marks, rows = np.zeros(len(values), np.uint8), np.flatnonzero(~np.isnan(values))
@@ -89,12 +120,10 @@ def _screen_column(
             marks[first:stop] = Mark.SPIKE if stop - first == 1 else Mark.BURST
         rows = rows[marks[rows] == Mark.GOOD]
     if is_node:
-        is_clipped, is_stuck = find_repeats(values[rows], numbers[rows])
+        is_clipped, is_stuck = find_repeats(values[rows], numbers[rows], is_continuous)
         marks[rows[is_stuck]] = Mark.STUCK
         if is_clipped.any():
-            steps = np.diff(np.where(is_clipped, np.nan, values[rows])[~is_stuck])
-            is_diffusive = -0.35 < step_memory(steps[~np.isnan(steps)]) < 0.5
-            marks[rows[is_clipped]] = Mark.CENSORED if is_diffusive else Mark.CLIPPED
+            marks[rows[is_clipped]] = clipping_mark(np.where(marks, np.nan, values)[rows], is_clipped)
     return marks * ~np.isnan(values)
 
 

@@ -53,6 +53,12 @@ def find_excursions(values: np.ndarray, runs: np.ndarray, n_cells: int) -> tuple
     clarity = np.maximum(edges, np.abs(heights) / 2) / np.where(spans, limits, np.inf)
     spans *= (clarity > 1) & (clarity.max() > CLEAR)
     is_gradual = (spans > 0) & (edges < 0.6 * np.abs(heights)) & (turns < 3)
+    is_first = (leaps == 0) | (runs[leaps - 1] != runs[leaps])  # then the value before may be the spike
+    spans[
+        is_first
+        & (np.abs(values[leaps] - np.median(thinned)) > np.abs(values[leaps + 1] - np.median(thinned)))
+    ] = 0
+    is_gradual &= spans > 0
     own = _outermost(leaps, spans)
     leaps, spans, heights, is_gradual = (each[own] for each in (leaps, spans, heights, is_gradual))
 
@@ -60,10 +66,10 @@ def find_excursions(values: np.ndarray, runs: np.ndarray, n_cells: int) -> tuple
     n_jumps = np.count_nonzero(spans == 0) - ends.shape[1]
     is_dirt = _are_no_coincidence(spans, n_jumps, len(values))
     if is_gradual.sum() > 0.2 * np.count_nonzero(spans) and abs(np.sign(heights[spans > 0]).mean()) > 0.7:
-        is_dirt &= (
-            np.abs(heights) > 1.5 * np.abs(heights[is_gradual]).max()
-        )  # the column's own spikes, all alike
-    if ends.shape[1] < BEYOND_CHANCE * n_jumps / len(values) * LONGEST_BURST * (runs[-1] - runs[0] + 1):
+        # The column has spikes of its own, all alike.
+        is_dirt &= np.abs(heights) > 1.5 * np.abs(heights[is_gradual]).max()
+    near_ends = min(1, LONGEST_BURST * (runs[-1] - runs[0] + 1) / len(values))
+    if ends.shape[1] < BEYOND_CHANCE / 2 * n_jumps * near_ends:
         ends = ends[:, :0]
     return np.append(leaps[is_dirt] + 1, ends[0]), np.append(spans[is_dirt], ends[1])
 

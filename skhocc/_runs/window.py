@@ -41,22 +41,21 @@ class Window:
         lag: int,
         function: Callable[[np.ndarray], np.ndarray],
         known: np.ndarray | None = None,
-        is_acyclic: bool = False,
     ) -> np.ndarray:
         """A `function` of the states `lag` rows before each row, which may be `known` on the window.
 
         They know nothing later: the lag counts from the start of any bridge, and a cell on one has the value
-        before it. If `is_acyclic`, the runs' cycles are taken out of them.
+        before it.
         """
-        runs, cells, cycles = self.runs, self.runs.cells, self.runs.cycles if is_acyclic else None
-        if cycles is None and not runs.has_bridges:
-            return self.at(function(self.values), -lag) if known is None else self.at(known, -lag)
-        rows, states = self.at(self.rows, -lag), self.at(self.values, -lag)
-        if cells is not None and runs.has_bridges:
-            rows = np.maximum(rows - cells.oldest[self.at(self.rows)], 0)
-            seen = rows - cells.ages.T[:, rows]
-            states = runs.finite(runs.values.T[np.arange(len(seen))[:, None, None], seen].astype(float))
-        return function(states if cycles is None else states - cycles.at(rows, cycles.of_columns))
+        runs, cells = self.runs, self.runs.cells
+        if cells is None or not runs.has_bridges:
+            return self.at(function(self.values) if known is None else known, -lag)
+        seen = (rows := self.earlier_rows(lag)) - cells.ages.T[:, rows]
+        return function(runs.finite(runs.values.T[np.arange(len(seen))[:, None, None], seen].astype(float)))
+
+    def earlier_rows(self, lag: int) -> np.ndarray:
+        rows, cells = self.at(self.rows), self.runs.cells
+        return np.maximum(rows - lag - (0 if cells is None else cells.oldest[rows]), 0)
 
     def bridges(self, nodes: tuple[int, ...] | None) -> tuple[np.ndarray, np.ndarray] | None:
         """The ages and spans of the steps of these columns, or of y's; None where all steps are single."""

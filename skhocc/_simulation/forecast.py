@@ -1,5 +1,7 @@
 """The deterministic path from each row of a recording."""
 
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,6 +11,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._runs import Table, read_table
+from skhocc._runs.outliers import Outliers
 from skhocc._runs.read import per_row
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
 from skhocc._simulation.runnable import Runnable, diverged, read_runnable
@@ -21,7 +24,7 @@ def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajector
     model, table = read_runnable(drift, "drift"), read_table(X, fitted=drift)
     steps = int(check_scalar(steps, "steps", Integral, min_val=1))
     check_output_size(len(table.values), steps + 1, len(model.columns))
-    origins = _origins(table, time, trajectory)
+    origins, table = _origins(table, time, trajectory), _without_glitches(drift, table, time, trajectory)
     known = np.flatnonzero(~np.isnan(table.values).any(axis=1))
     ahead, inputs = np.full(len(known), steps), None
     if model.inputs and len(known):
@@ -46,6 +49,17 @@ def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajector
     return pd.DataFrame(
         result.reshape(-1, len(model.nodes)), _by_lead(origins, steps), model.node_names, copy=False
     )
+
+
+def _without_glitches(drift: Any, table: Table, time: Any, trajectory: Any) -> Table:
+    """Origins need not be a series; but where they are, a spike or a code among them is no state."""
+    with suppress(ValueError):
+        listed = Outliers.of(drift.model_.read(table, None, time, trajectory)).table
+        if len(listed := listed[~listed["reason"].isin(["stuck", "clipped"])]):
+            values = table.values.astype(float)
+            values[listed["row"], pd.Index(table.names).get_indexer(listed["column"])] = np.nan
+            return replace(table, values=values)
+    return table
 
 
 def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

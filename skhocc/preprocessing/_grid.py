@@ -7,7 +7,9 @@ import numpy as np
 from scipy import interpolate
 
 from skhocc._runs import Runs
+from skhocc._runs.bridging import faithful_span
 from skhocc._runs.repeats import find_codes
+from skhocc._runs.spikes import find_excursions
 
 SHORT = 0.25  # of a cycle: the most that may be missing in one place
 SEPARATE = 20  # cycles: in an array, empty rows that are further apart stand between trajectories
@@ -28,6 +30,7 @@ def stretches(runs: Runs, column: int) -> Iterator[Stretch]:
     seen = np.flatnonzero(~(np.isnan(values) | find_codes(values)))
     if len(seen) == 0:
         return
+    seen = _without_spikes(values, seen, np.searchsorted(runs.breaks, seen, side="right"))
     steps = np.ones(len(values) - 1) if runs.steps is None else runs.steps[:-1] / runs.dt
     if len(runs.breaks):
         jumps = (runs.times(runs.breaks) - runs.times(runs.breaks - 1)) / runs.dt
@@ -46,6 +49,18 @@ def stretches(runs: Runs, column: int) -> Iterator[Stretch]:
         elif len(own) > 1:
             curve = interpolate.PchipInterpolator(known, values[own])
             yield Stretch(rows, places[rows] - places[own[0]], curve(np.arange(int(known[-1]) + 1)))
+
+
+def _without_spikes(values: np.ndarray, seen: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """Unless they are the rhythm: they come regularly, or nothing smooth is left without them."""
+    starts, lengths = find_excursions(values[seen], runs, len(seen) + 1)
+    waits = np.diff(np.sort(seen[starts]))
+    if len(starts) == 0 or (
+        len(waits) > 2 and np.subtract(*np.quantile(waits, [0.75, 0.25])) < 0.5 * np.median(waits)
+    ):
+        return seen
+    rest = np.delete(seen, np.concatenate([*map(np.arange, starts, starts + lengths)]))
+    return rest if faithful_span(values[rest]) > 1 else seen
 
 
 def _are_short(runs: Runs, values: np.ndarray, spans: np.ndarray, is_gap: np.ndarray) -> np.ndarray:

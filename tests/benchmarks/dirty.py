@@ -20,7 +20,7 @@ def judged(models):
 
 def untreated(X):
     """Rows with a NaN are left out."""
-    return hocc(outliers=None, baseline=None, method="correlations").fit(X.mask(X.isna().any(axis=1), axis=0))
+    return hocc(outliers=None, baseline=None, method="correlations").fit(X.dropna())
 
 
 def main():

@@ -185,3 +185,58 @@ def test_dirt_neither_hides_a_change_nor_makes_one():
     assert len(segmenter.outliers_) == pytest.approx(
         sum(len(each.outliers_) for each in segmenter.estimators_), rel=0.02
     )
+
+
+@pytest.mark.parametrize("fill", [-999, -32768, None])
+@pytest.mark.parametrize("way", ["chunks", "dask"])
+def test_a_sensor_that_is_dead_for_a_whole_piece_is_known_from_the_others(way, fill):
+    X = ring().copy()
+    X.iloc[6000:14_000, 1] = fill or X.iloc[5999, 1]
+    assert_right(model := WAYS[way](X))
+    assert len(model.outliers_) == 8000
+
+
+def test_spikes_beside_dropped_rows_are_found():
+    X = damage.spiky(ring(), share=0.003)[~damage.chosen(ring(), 0.2, 1)[:, 0]]
+    assert set(hocc().fit(X).outliers_.time) >= set(X.index[(ring().loc[X.index] != X).any(axis=1)])
+
+
+def test_rates_that_leave_empty_rows_are_bridged():
+    assert_right(hocc().fit(ring().mask(np.arange(20_000)[:, None] % [2, 3, 2, 3] > 0)))
+
+
+def test_chunks_wait_for_a_sensor_that_starts_late():
+    assert_right(in_chunks(ring().assign(b=ring().b.iloc[4000:])))
+
+
+@pytest.mark.parametrize("spoil", [damage.missing, damage.cycling])
+def test_a_pipeline_scores_dirty_rows_and_prefers_the_right_drift(spoil):
+    X, y = spoil(ring()), velocities(spoil(ring()))
+    right, wrong = (
+        make_pipeline(PolynomialBasis(1), HOCCRegressor(support=each)).fit(X, y)
+        for each in (None, np.eye(4) > 0)
+    )
+    assert right.score(X, y) > wrong.score(X, y)
+
+
+def test_a_forecast_starts_from_no_glitch():
+    X = ring(3000).copy()
+    X.iloc[[5, 900], 0] = -999, 40
+    assert np.flatnonzero(hocc().fit(X).forecast(X, 1).isna().any(axis=1)).tolist() == [5, 900]
+
+
+def test_a_forced_double_well_is_as_precise_as_with_its_force_known():
+    rng, x = np.random.default_rng(0), 1.0
+    times = np.arange(40_000) * 0.01
+    kicks = 0.01 * np.sin(1.5 * times) + rng.normal(0, 0.07, len(times))
+    model = hocc(3).fit(pd.DataFrame([x := x + 0.01 * (x - x**3) + each for each in kicks], times))
+    assert_allclose(model.baseline_["periods"], [2 * np.pi / 1.5], rtol=0.005)
+    assert np.all(np.abs(model.coef_ - [1, 0, -1]) < 3 * model.coef_stderr_)
+    assert model.coef_stderr_.max() < 0.13
+
+
+def test_the_extractor_passes_over_spikes_that_are_no_rhythm():
+    phases = np.cumsum(np.random.default_rng(0).normal([0.05, 0.08], 0.01, (8000, 2)), axis=0)
+    clean = pd.DataFrame(np.cos(phases))
+    found, expected = (PhaseExtractor().fit_transform(X) for X in (damage.spiky(clean, share=0.003), clean))
+    assert np.nanmax(np.abs(found - expected)) < 0.05

@@ -108,7 +108,7 @@ def test_screening_can_be_turned_off():
     model = hocc(outliers=None, lag=0, rule="euler", fit_intercept=False).fit(X)
     assert model.outliers_.empty
     assert_allclose(model.coef_.T, np.linalg.lstsq(X[:-1], np.diff(X, axis=0) / damage.DT)[0])
-    with pytest.raises(ValueError, match="outliers must be 'auto' or None"):
+    with pytest.raises(ValueError, match="outliers must be 'auto', None"):
         hocc(outliers=True).fit(X)
 
 
@@ -126,3 +126,13 @@ def test_residuals_are_missing_only_for_the_node_of_a_bad_cell():
 def test_the_sampler_for_short_series_refuses_a_code():
     with pytest.raises(ValueError, match="'a' holds -999"):
         ChangePointNetworkEstimator().fit(ring(30).replace(ring(30).a.iloc[7], -999))
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_the_list_of_cells_can_be_given(as_array):
+    X = damage.floored(damage.stuck(ring())) + 20 * damage.chosen(ring(), 0.001, 5)
+    X = X.to_numpy() if as_array else X
+    model = hocc().fit(X)
+    assert_array_equal(hocc(outliers=model.outliers_).fit(X).coef_, model.coef_)
+    own = hocc(outliers=pd.DataFrame({"row": [3, 8], "column": [0, 2]})).fit(X).outliers_
+    assert (own.row.tolist(), set(own.reason)) == ([3, 8], {"given"})

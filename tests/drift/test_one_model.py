@@ -39,11 +39,7 @@ def with_coefficients(estimator, coef):
 
 
 def with_its_choices(estimator):
-    automatic = [
-        name
-        for name, value in estimator.get_params(deep=False).items()
-        if str(value) == "auto" and name != "outliers"
-    ]
+    automatic = [name for name, value in estimator.get_params(deep=False).items() if str(value) == "auto"]
     assert automatic
     return clone(estimator).set_params(**{name: getattr(estimator, f"{name}_") for name in automatic})
 

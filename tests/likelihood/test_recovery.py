@@ -213,11 +213,7 @@ def test_long_records_that_noise_drives_keep_the_correlations():
 @pytest.mark.parametrize("X", [NOISY, blurred(linear(400), 0.4)], ids=["undriven", "driven"])
 def test_refitting_with_the_choices_fixed_gives_the_same_fit(X, sparse):
     model = hocc(2 if X is NOISY else 1, sparse=sparse).fit(X)
-    automatic = [
-        name
-        for name, value in model.get_params(deep=False).items()
-        if str(value) == "auto" and name != "outliers"
-    ]
+    automatic = [name for name, value in model.get_params(deep=False).items() if str(value) == "auto"]
     again = clone(model).set_params(**{name: getattr(model, f"{name}_") for name in automatic}).fit(X)
     assert again.method_ == "likelihood"
     assert_allclose(again.coef_, model.coef_, rtol=1e-9)

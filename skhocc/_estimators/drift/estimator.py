@@ -80,8 +80,9 @@ class HOCCRegressor(DriftEstimator):
         each 500 rows, and a cycle of 24 units of time. An infinite period is a straight trend, and
         ``"stationary": True`` says that each run starts in balance with its level. "auto" removes what would
         bias the fit, except under ``rule="euler"`` with a fixed lag.
-    outliers : "auto" or None, default="auto"
-        Whether spikes, bursts, codes, and stuck or clipped values count as missing.
+    outliers : "auto", None or DataFrame, default="auto"
+        Whether spikes, bursts, codes, and stuck or clipped values count as missing. A table like
+        ``outliers_`` names the cells instead.
     sparse : bool, default=False
         Whether to keep only the terms that the data needs.
     correlators : transformer, optional
@@ -135,7 +136,7 @@ class HOCCRegressor(DriftEstimator):
         measurement_noise: Any = "auto",
         smoothing: int | str = "auto",
         baseline: Any = "auto",
-        outliers: str | None = "auto",
+        outliers: Any = "auto",
         sparse: bool = False,
         correlators: Any = None,
         support: Any = None,
@@ -216,7 +217,7 @@ class HOCCRegressor(DriftEstimator):
         progress = progress or Progress(Recent())
         if progress.pace is None:
             recent = progress.recent.then(chunk)
-            if recent.n_rows < FIRST_ROWS + (self.lag if isinstance(self.lag, Integral) else 0):
+            if not recent.has_rows(FIRST_ROWS + (int(self.lag) if isinstance(self.lag, Integral) else 0)):
                 self._progress = Progress(recent)
                 return self
             model, progress = self._afresh(reduce(Rows.then, [*progress.recent.pieces, chunk]), recent)
@@ -318,7 +319,7 @@ class HOCCRegressor(DriftEstimator):
         -------
         states : DataFrame, array or list, like X
             Without measurement noise, and with missing cells filled. Inputs are left as they are, and so is
-            a row that lacks an input or all nodes.
+            a row that ends a run by lacking an input or all nodes.
         """
         self._fitted.recording.node_columns("states")
         runs = read_like(self, X, None, time, trajectory)

@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass, replace
 from functools import reduce
 
+import numpy as np
+
 from skhocc._inference.fit import fit_running
 from skhocc._inference.pilot import SMALL
 from skhocc._inference.select import CERTAIN
@@ -41,6 +43,13 @@ class Recent:
     @property
     def rows(self) -> Rows:
         return reduce(Rows.then, self.pieces)
+
+    def has_rows(self, count: int) -> bool:
+        """In every column: a sensor may start late."""
+        return bool(
+            np.sum([np.sum(~np.isnan(each.table.values), axis=0) for each in self.pieces], axis=0).min()
+            >= count
+        )
 
     def then(self, chunk: Rows) -> "Recent":
         most = min(MOST_KEPT_ROWS, MOST_KEPT_CELLS // chunk.table.values.shape[1])

@@ -19,7 +19,6 @@ from skhocc._parameters import (
     is_auto,
     lag_in_samples,
     one_of,
-    screens,
     smoothing_rows,
     support_masks,
     variances,
@@ -49,7 +48,7 @@ class Settings(Protocol):
     measurement_noise: Any
     smoothing: int | str
     baseline: Any
-    outliers: str | None
+    outliers: Any
     correlators: Any
     support: Any
     inputs: Any
@@ -80,10 +79,11 @@ def read_problem(
     owners = [column for column in range(len(runs.names)) if column not in inputs]
     if not owners:
         raise ValueError("Every column is an input, so there is no node to fit.")
-    cleaning = Cleaning(
-        screens(settings.outliers),
-        tuple(inputs),
-        is_nested,
+    cleaning = Cleaning.of(
+        runs,
+        settings.outliers,
+        inputs=tuple(inputs),
+        holds_states=is_nested,
         bridges=settings.dynamics == "map" or not is_as_printed(settings),
     )
     whole, runs = runs, cleaning(runs)
@@ -188,7 +188,7 @@ def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given
     if rule not in (None, "euler") or not recording.is_forward:
         dynamics = dynamics or "flow"
     noise = variances(settings.measurement_noise, recording.nodes)
-    baseline = given_baseline(settings.baseline)
+    baseline = given_baseline(settings.baseline, runs)
     if noise is None and is_as_printed(settings):
         noise = np.zeros(len(recording.nodes))
     if baseline and (settings.method == "likelihood" or not settings.fit_intercept):

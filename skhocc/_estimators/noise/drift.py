@@ -25,7 +25,7 @@ from skhocc._model.plan import Given, Plan
 from skhocc._model.score import affordable_powers, powers
 from skhocc._moments import whiten
 from skhocc._nest import nest
-from skhocc._parameters import is_auto, screens
+from skhocc._parameters import is_auto
 from skhocc._runs import Runs, read_runs
 from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
@@ -42,7 +42,7 @@ PROBE_ROWS = 128
 
 
 def fitted_drift(
-    drift: Any, basis: Any, source: Source, dt: Span | None, baseline: Any, outliers: str | None
+    drift: Any, basis: Any, source: Source, dt: Span | None, baseline: Any, outliers: Any
 ) -> Any:
     """A fitted copy of `drift`, which may be frozen or a search."""
     axes = {"time": source.time, "trajectory": source.trajectory}
@@ -57,7 +57,7 @@ def fitted_drift(
             runs = read_runs(pilot, dt=dt, **axes)
             if (phases := _phase_drift(runs, basis, pilot, given, axes)) is not None:
                 return phases.fit(source) if source.is_lazy else phases
-            runs = Cleaning(screens(outliers))(runs)
+            runs = Cleaning.of(runs, outliers)(runs)
             return HOCCRegressor(
                 affordable_powers(runs, _best_order(runs)), method="correlations", **given
             ).fit(source)

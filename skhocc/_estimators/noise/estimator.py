@@ -108,7 +108,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         support: Any = None,
         measurement_noise: Any = "auto",
         baseline: Any = "auto",
-        outliers: str | None = "auto",
+        outliers: Any = "auto",
         as_printed: bool = False,
     ) -> None:
         self.basis = basis

@@ -48,7 +48,7 @@ def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: An
     owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
     nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
     doubt = _doubt_about_y(runs, owners is not None, settings.as_printed)
-    recording = Recording.of(runs, nodes, owners, settings.dt, Cleaning(screens=False)).noting("y", doubt)
+    recording = Recording.of(runs, nodes, owners, settings.dt, Cleaning(None)).noting("y", doubt)
     return runs, replace(recording, is_step_known=runs.unit != "sample")
 
 

@@ -89,7 +89,7 @@ def _differs(pilots: Pilots, plan: Plan, window: int) -> bool:
         whole.starts[:: max(len(whole) // (4 * FEWEST_WINDOWS), 1)], min(window, MEDIUM // FEWEST_WINDOWS)
     )
     pilot = Pilot(pilots.runs, blocks, pilots.support, 1.0)
-    for rows, is_stationary in (max(window // 4, SHORTEST_WINDOW), False), (window, True):
+    for rows, is_stationary in (window, False), (max(window // 4, SHORTEST_WINDOW), False), (window, True):
         other = replace(plain, baseline=replace(plain.baseline, window=rows, is_stationary=is_stationary))
         if pilot.strength(plain) and pilot.strength(other) > IDLE:
             fields = [pilot.fit(each).solution.field for each in (plain, other)]
@@ -117,7 +117,7 @@ def _best(runs: Runs, pilots: Pilots, plan: Plan, path: list[Baseline], is_expec
     errors = pilot.fit(others[int(path[1].is_stationary)]).solution.field.sampling_error
     first, level = (
         _in_units(unlevelled.fit(plain).solution.field, errors),
-        (LENIENT if is_expected else STRICT) / WITNESSES,
+        LENIENT / WITNESSES if is_expected else STRICT,
     )
 
     def fields(most: int | None = None) -> Iterator[Estimate]:

@@ -36,11 +36,11 @@ def plan_recording(pilots: Pilots, given: Given) -> Plan:
 
     @cache
     def planned(baseline: Baseline) -> tuple[Pilots, Plan]:
-        runs, rough = with_cycles(pilots.runs, baseline.periods, None), None
-        own = replace(pilots, runs=runs, equation=replace(pilots.equation, baseline=baseline))
+        equation, rough = replace(pilots.equation, baseline=baseline), None
+        own = replace(pilots, runs=with_cycles(pilots.runs, equation, None), equation=equation)
         if baseline.periods and own.small.strength(first := first_candidate(own, Given(held=given.held))):
             rough = own.residuals(own.of(LARGE), first)
-            own = replace(own, runs=with_cycles(runs, baseline.periods, rough))
+            own = replace(own, runs=with_cycles(pilots.runs, equation, rough))
         return own, replace(
             plan_drift(own, given), longest_bridge=longest, coverage=own.small.coverage, rough=rough
         )

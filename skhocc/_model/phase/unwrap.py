@@ -20,7 +20,6 @@ ADVICE = "Turn signals into phases with skhocc.preprocessing.PhaseExtractor"
 
 def unwrapped_phases(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
     """The runs with each step taken the shorter way round the circle."""
-    runs = runs.between_empty_rows()
     values = np.array(runs.values, dtype=float, order="F")
     numbers, idle = runs.numbers(slice(0, len(values))), []
     for name, column in zip(runs.names, values.T, strict=True):
