@@ -35,6 +35,10 @@ class Cells:
     usual: int  # the span that few steps exceed in any column
     sources: tuple[int, ...] | None = None  # the columns whose velocities a given y holds
 
+    def are_beyond(self, longest: int, rows: slice) -> np.ndarray:
+        """Which of these rows lie on a longer bridge."""
+        return np.any((self.spans[rows] > longest) & (self.ages[rows] > 0), axis=1)
+
     def of_sources(self) -> "Cells":
         marks, ages, spans = (each[:, self.sources] for each in (self.marks, self.ages, self.spans))
         return Cells(marks, ages, spans, self.oldest, np.full(marks.shape[1], self.longest.max()), self.usual)

@@ -23,7 +23,7 @@ class Cleaning:
     inputs: tuple[int, ...] = ()
     holds_states: bool = True  # False where X holds terms
     are_angles: bool = False
-    bridges: bool = True
+    is_plain: bool = False  # nothing is bridged, and only codes are looked for
     is_forced: bool = False  # gaps are bridged even where the state moves too much across them
     continuous: tuple[int, ...] = ()  # the columns that are stuck if they rest throughout a piece
 
@@ -34,7 +34,7 @@ class Cleaning:
 
     def __call__(self, runs: Runs) -> Runs:
         sources, factors = (None if runs.targets is None else source_columns(runs)) or (None, np.empty(0))
-        can_bridge = self.bridges and (runs.targets is None or sources is not None)
+        can_bridge = not self.is_plain and (runs.targets is None or sources is not None)
         states = range(len(runs.names)) if self.holds_states else sources or ()
         runs = runs.between_missing_targets(np.logical_or if sources is None else np.logical_and)
         marks = listed_marks(runs, self.outliers) if isinstance(self.outliers, pd.DataFrame) else None
@@ -43,10 +43,11 @@ class Cleaning:
         runs = self._between_empty_rows(runs, marks, list(states or range(len(runs.names))))
         if len(runs.starts) == 0:
             return runs
-        if isinstance(self.outliers, str) and states:
+        screens = isinstance(self.outliers, str) and not self.is_plain
+        if screens and states:
             nodes = [each for each in states if each not in self.inputs]
             marks = screen(runs, marks, nodes, self.inputs, self.continuous)
-        elif isinstance(self.outliers, str):  # states that are no columns show in the sums of y
+        elif screens:  # states that are no columns show in the sums of y
             sums = runs.as_states()
             marks = screen(sums, None, range(len(sums.names)))
         if marks is not None and not self.holds_states:
@@ -69,7 +70,7 @@ class Cleaning:
             is_missing = np.isnan(runs.values[rows]) | (marks is not None and marks[rows] == Mark.CODE)
             return np.all(is_missing[:, states], axis=1)
 
-        may_bridge = self.bridges and runs.targets is None
+        may_bridge = not self.is_plain and runs.targets is None
         return runs if may_bridge and are_holes(runs, marks, are_empty) else runs.without(are_empty)
 
 

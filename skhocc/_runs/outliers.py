@@ -77,8 +77,8 @@ def check_outliers(outliers: Any) -> None:
     )
     if not (outliers is None or is_table or (isinstance(outliers, str) and outliers == "auto")):
         raise ValueError(
-            "outliers must be 'auto', None, or a DataFrame like outliers_, with each cell's 'column', and its "
-            f"'time' or 'row'; got {outliers!r}."
+            "outliers must be 'auto', None, or a DataFrame like outliers_, with each cell's 'column', and "
+            f"its 'time' or 'row'; got {outliers!r}."
         )
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -148,9 +148,7 @@ class Runs:
         """Less the rows on longer ones."""
         if longest is None or (cells := self.cells) is None:
             return self
-        runs = self.without(
-            lambda rows: np.any((cells.spans[rows] > longest) & (cells.ages[rows] > 0), axis=1)
-        )
+        runs = self.without(partial(cells.are_beyond, longest))
         kept = replace(cells, longest=np.minimum(cells.longest, longest), usual=min(cells.usual, longest))
         return replace(runs, cells=kept)
 

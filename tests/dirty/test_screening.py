@@ -105,7 +105,7 @@ def test_a_code_in_a_skewed_column_is_the_same_as_nan():
 
 def test_screening_can_be_turned_off():
     X = damage.spiky(ring())
-    model = hocc(outliers=None, lag=0, rule="euler", fit_intercept=False).fit(X)
+    model = hocc(outliers=None, lag=0, dynamics="map", fit_intercept=False).fit(X)
     assert model.outliers_.empty
     assert_allclose(model.coef_.T, np.linalg.lstsq(X[:-1], np.diff(X, axis=0) / damage.DT)[0])
     with pytest.raises(ValueError, match="outliers must be 'auto', None"):

@@ -84,6 +84,10 @@ class Progress:
         tail, recent = rows.tail(equation.before + equation.after + CONTEXT), recent or Recent((), len(rows))
         return cls(recent, tail, pace, len(tail), 2 * recent.n_rows)
 
+    def __getstate__(self) -> dict:
+        """A pickle does without the recent rows, once there are sums to go on from."""
+        return vars(self) | ({"recent": Recent((), self.recent.n_rows)} if self.pace else {})
+
     def extended(self, model: DriftModel, chunk: Rows, sparse: bool) -> tuple[DriftModel, "Progress"]:
         assert self.pace is not None
         assert self.rows is not None

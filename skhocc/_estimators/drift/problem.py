@@ -84,7 +84,7 @@ def read_problem(
         settings.outliers,
         inputs=tuple(inputs),
         holds_states=is_nested,
-        bridges=settings.dynamics == "map" or not is_as_printed(settings),
+        is_plain=is_as_printed(settings) and settings.dynamics != "map",
     )
     whole, runs = runs, cleaning(runs)
     if may_force and runs.cells is not None and runs.count(0, 1) < min(len(runs.values) / 10, FEW_ROWS):
