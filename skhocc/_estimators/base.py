@@ -56,16 +56,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         self.dt_, self.time_unit_ = model.recording.dt, model.recording.unit
         self.lag_, self.tau_, self.rule_ = model.equation.lag, model.equation.lag * self.dt_, model.step.rule
         self.measurement_noise_ = model.measurement_noise.copy()
-        self.smoothing_, baseline = model.equation.smoothing, model.equation.baseline
-        self.baseline_ = (
-            {
-                "window": baseline.window,
-                "periods": list(baseline.periods),
-                "stationary": baseline.is_stationary,
-            }
-            if baseline
-            else None
-        )
+        self.smoothing_, self.baseline_ = model.equation.smoothing, model.equation.baseline.as_setting()
 
     @property
     def _fitted(self) -> DriftModel:

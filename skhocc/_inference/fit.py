@@ -50,10 +50,8 @@ class Fit:
         redundant, entangled = self.system.dependence()
         used = self.system.support & ~redundant
         entangled |= self.system.support & (used.sum(axis=1, keepdims=True) >= self.counts.sum())
-        value, influence = (
-            self.system.solve(self.system.total.vector)[0],
-            self.system.solve(self.residuals)[0],
-        )
+        value = self.system.solve(self.system.total.vector)[0]
+        influence = self.system.solve(self.residuals)[0]
         alternatives = self.system.solve(self.alternatives)[0] if len(self.alternatives) else influence[:0]
         coef = Estimate(value, influence, alternatives, degrees_of_freedom(self.counts))
         return Solution(self.system.terms, coef, self.counts, used, redundant, entangled)

@@ -97,10 +97,8 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
     outputs = np.where(places < design.n_shared, places, places + equations * design.n_own)
     n_parameters = 0 if free is None else len(places) + len(guess.noise)
     spread = guess.spread + (0 if guess.is_map else np.outer(series.steps / 2, guess.intensity))
-    rows, updates = (
-        np.empty((2 * np.count_nonzero(series.is_explained), n_parameters + 1)),
-        np.zeros((n, size, size + 2)),
-    )
+    rows = np.empty((2 * np.count_nonzero(series.is_explained), n_parameters + 1))
+    updates = np.zeros((n, size, size + 2))
     path, covariances, variances = np.empty((n, size)), np.empty((n, size, size)), np.empty((n, size))
     with np.errstate(all="ignore"):
         linear = linearise(series, design, guess.coef, guess.path, spread, guess.is_map)

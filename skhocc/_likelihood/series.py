@@ -26,7 +26,7 @@ class Series:
 
     @classmethod
     def of(cls, runs: Runs, nodes: tuple[int, ...]) -> "Series":
-        """A run goes on through a row that lacks some nodes; if it lacks all, or an input, only on a bridge."""
+        """A run goes on through a row that lacks some nodes; without any, or an input, only on a bridge."""
         values = runs.observed
         missing = np.isnan(values)
         is_bridged = runs.reach.has_margins(np.arange(len(values)), 0, 0)

@@ -39,10 +39,8 @@ def with_cycles(runs: Runs, equation: DriftEquation, residuals: Residuals | None
     )
     shortest = np.tile(np.nan_to_num(periods, posinf=0), 2) * (FEWEST_TURNS - 1)
     for stretch in np.flatnonzero(ends - begins > shortest.min()).tolist():
-        is_seen, block = (
-            ends[stretch] - begins[stretch] > shortest,
-            Blocks(bounds[[stretch]], bounds[stretch + 1] - bounds[stretch]),
-        )
+        is_seen = ends[stretch] - begins[stretch] > shortest
+        block = Blocks(bounds[[stretch]], bounds[stretch + 1] - bounds[stretch])
         size = 1 + is_seen.sum()
         sums = np.zeros((size, size + amplitudes.shape[2]))
         for _, window in sweep(runs, reader, block):
@@ -106,7 +104,7 @@ def strongest_line(series: np.ndarray) -> tuple[int, np.ndarray] | None:
     background = np.repeat(medians / np.log(2), NEIGHBOURS, axis=1)
     excess = ratio(bands.reshape(len(power), -1), background)
     excess[:, : FEWEST_TURNS - 1] = 0
-    # One series may hold it strongly, or all a little. A background is itself uncertain, which costs half.
+    # One series may hold it strongly, or all a little. An uncertain background costs a quarter.
     chance = FALSE_LINE / excess.shape[1]
     scores = np.maximum(
         excess.max(axis=0) / -np.log(chance / len(power)),

@@ -57,15 +57,8 @@ def choices(model: "DriftModel") -> dict[str, str]:
             if plan.rule_error
             else "the trapezoid rule's error does not show"
         )
-    if baseline := plan.equation.baseline:
-        parts = [f"a level for each run and each {baseline.window:,} rows"] * bool(baseline.window)
-        facts["Baseline removed"] = "; ".join(
-            parts
-            + [
-                f"a cycle of period {each:.5g}" if each < np.inf else "a straight trend"
-                for each in baseline.periods
-            ]
-        )
+    if plan.equation.baseline:
+        facts["Baseline removed"] = str(plan.equation.baseline)
     if plan.longest_bridge:
         facts["Gaps"] = (
             f"those of over {plan.longest_bridge - 1} rows are left out, since bridging them biases the fit"

@@ -22,6 +22,15 @@ class Baseline:
     def __bool__(self) -> bool:
         return bool(self.window or self.periods)
 
+    def __str__(self) -> str:
+        levels = [f"a level for each run and each {self.window:,} rows"] * bool(self.window)
+        cycles = [f"a cycle of period {each:.5g}" for each in self.periods if each < np.inf]
+        return "; ".join(levels + cycles + ["a straight trend"] * (np.inf in self.periods))
+
+    def as_setting(self) -> dict | None:
+        setting = {"window": self.window, "periods": list(self.periods), "stationary": self.is_stationary}
+        return setting if self else None
+
 
 @dataclass(frozen=True)
 class DriftEquation:

@@ -15,10 +15,8 @@ def blind_to_levels(
     They are less their own past mean, and act as if the equation were less its future mean (Hayakawa). If the
     state `is_stationary`, the first is enough on average, and far more precise in short runs.
     """
-    weights, firsts = (
-        np.broadcast_to(1.0 if weights is None else weights, stretches.shape),
-        _firsts(stretches),
-    )
+    weights = np.broadcast_to(1.0 if weights is None else weights, stretches.shape)
+    firsts = _firsts(stretches)
     news = _less_past(correlators, weights, firsts)[0]
     if is_stationary:
         return news
@@ -39,9 +37,8 @@ def _less_past(values: np.ndarray, weights: np.ndarray, firsts: np.ndarray) -> t
     """Zero where there is no past; and the weight of that past."""
     earlier = _earlier(weights, firsts)
     has_past = earlier > 1e-9
-    return (
-        values - _earlier(values * weights, firsts) / np.where(has_past, earlier, 1)
-    ) * has_past, earlier * has_past
+    means = _earlier(values * weights, firsts) / np.where(has_past, earlier, 1)
+    return (values - means) * has_past, earlier * has_past
 
 
 def _firsts(stretches: np.ndarray) -> np.ndarray:

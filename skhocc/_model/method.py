@@ -30,10 +30,8 @@ def is_rather_a_flow(model: DriftModel, runs: Runs) -> bool:
     is_doubtful = model.full.counts.sum() < FEW_ROWS or model.plan.evident_noise.any()
     if not (model.step.is_map and is_doubtful and len(runs.values) <= min(SHORT, MODEST / _row_cost(model))):
         return False
-    jumps, support = (
-        _problem(model, Series.of(runs, _nodes(model))),
-        model.full.terms.distinct(model.plan.support),
-    )
+    jumps = _problem(model, Series.of(runs, _nodes(model)))
+    support = model.full.terms.distinct(model.plan.support)
     if not _has_rows(jumps, support, sparse=True):
         return False
     flow = fit_likelihood(replace(jumps, is_map=False, held=()), support, model.full.terms, sparse=True)
@@ -49,10 +47,8 @@ def by_likelihood(model: DriftModel, runs: Runs, given: Given, sparse: bool, is_
     if found is None:
         return model
     series, width, is_thinned = found
-    problem, free = (
-        _problem(model, series),
-        model.full.terms.distinct(model.plan.support) if sparse else model.full.used,
-    )
+    problem = _problem(model, series)
+    free = model.full.terms.distinct(model.plan.support) if sparse else model.full.used
     if given.measurement_noise is not None:
         problem = problem.knowing(problem.measurement, given.measurement_noise / width)
     has_rows = _has_rows(problem, free, sparse)
@@ -61,15 +57,14 @@ def by_likelihood(model: DriftModel, runs: Runs, given: Given, sparse: bool, is_
         cause = "diverges from every start" if has_rows else "needs twice as many rows as terms"
         raise ValueError(f"The likelihood {cause}. Use fewer terms, or method='correlations'.")
     if fit is None or not (is_demanded or _is_better(fit, model, runs, is_thinned)):
-        flaw = (
-            "did not converge"
-            if fit is None or not fit.has_converged
-            else None
-            if fit.is_white
-            else "left coloured innovations"
-        )
-        return replace(model, aside=f"; the likelihood {flaw}") if flaw and has_rows else model
+        return replace(model, aside=_flaw(fit) * has_rows)
     return LikelihoodModel.after(model, replace(fit, measurement_noise=width * fit.measurement_noise), width)
+
+
+def _flaw(fit: LikelihoodFit | None) -> str:
+    if fit is None or not fit.has_converged:
+        return "; the likelihood did not converge"
+    return "" if fit.is_white else "; the likelihood left coloured innovations"
 
 
 def _all_rows(model: DriftModel, runs: Runs) -> tuple[Series, int, bool]:

@@ -47,10 +47,8 @@ class Recording:
         cleaning: Cleaning,
     ) -> "Recording":
         sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
-        columns, n_runs = (
-            None if owners is None else tuple(owners),
-            int(np.sum(runs.reach.stops - runs.reach.starts > 1)),
-        )
+        columns = None if owners is None else tuple(owners)
+        n_runs = int(np.sum(runs.reach.stops - runs.reach.starts > 1))
         recording = cls(
             runs.names,
             nodes,

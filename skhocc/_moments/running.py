@@ -66,10 +66,8 @@ class RunningMoments:
         sketches = [merged(*pair, share) for pair in zip(self.sketches, later.sketches, strict=True)]
         equation = _following(self.equation, sketches)
         first, second = self.moved(equation), later.moved(equation)
-        moments, counts = (
-            Moments.concatenate([first.moments, second.moments]),
-            np.append(self.counts, later.counts),
-        )
+        moments = Moments.concatenate([first.moments, second.moments])
+        counts = np.append(self.counts, later.counts)
         gram = None if first.gram is None else first.gram + second.gram
         joint = RunningMoments(equation, tuple(sketches), moments, counts, gram)
         return joint.regrouped(_most_blocks(equation)) if len(counts) > 2 * _most_blocks(equation) else joint

@@ -88,10 +88,8 @@ def source_columns(runs: Runs) -> tuple[tuple[int, ...], np.ndarray] | None:
     factors, is_found = (products / squares)[sources, each], fits.max(axis=0) > 1 - EXACT
     # A column that is sampled more slowly has no y at all, but a basis lists the states in order.
     if is_found.any() and not has_rate[:, ~is_found].any() and np.ptp((sources - each)[is_found]) == 0:
-        sources, factors = (
-            each + (sources - each)[is_found][0],
-            np.where(is_found, factors, factors[is_found][0]),
-        )
+        sources = each + (sources - each)[is_found][0]
+        factors = np.where(is_found, factors, factors[is_found][0])
         if sources[0] >= 0 and sources[-1] < changes.shape[1] and not has_change[:, sources[~is_found]].any():
             is_found[:] = True
     return (tuple(sources.tolist()), factors) if is_found.all() else None

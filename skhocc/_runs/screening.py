@@ -52,9 +52,8 @@ def screen(
         if marks is not None and (is_coded := marks[rows] == Mark.CODE).any():
             values = np.where(is_coded, np.nan, values)
         for column in columns[_are_suspect(values, numbers, n_cells)[columns]].tolist():
-            if (
-                found := _screen_column(values, column, nodes, numbers, n_cells, column in continuous)[own]
-            ).any():
+            found = _screen_column(values, column, nodes, numbers, n_cells, column in continuous)[own]
+            if found.any():
                 marks = spare(runs.values.shape, np.uint8) if marks is None else marks
                 marks[rows][own, column] |= found
     return marks

@@ -23,11 +23,9 @@ def step_memory(steps: np.ndarray) -> float:
 def find_excursions(values: np.ndarray, runs: np.ndarray, n_cells: int) -> tuple[np.ndarray, np.ndarray]:
     """The position at which each starts, and its length. `runs` numbers the values' runs."""
     steps, is_step, nothing = np.diff(values), np.diff(runs) == 0, np.empty(0, np.intp)
-    probe, sizes, thinned = (
-        steps[is_step][:PROBES],
-        np.abs(steps) * is_step,
-        values[:: len(values) // PROBES + 1],
-    )
+    probe = steps[is_step][:PROBES]
+    sizes = np.abs(steps) * is_step
+    thinned = values[:: len(values) // PROBES + 1]
     if len(probe) < 2 * NEIGHBOURS:
         return nothing, nothing
     typical, large = np.quantile(sizes[is_step][:: len(steps) // PROBES + 1], [0.5, 0.9])

@@ -12,7 +12,7 @@ from skhocc._runs.repeats import find_codes
 from skhocc._runs.spikes import find_excursions
 
 SHORT = 0.25  # of a cycle: the most that may be missing in one place
-SEPARATE = 20  # cycles: in an array, empty rows that are further apart stand between trajectories
+SEPARATE = 20  # cycles: among rows without times, empty rows that are further apart part trajectories
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,9 @@ def _are_short(runs: Runs, values: np.ndarray, spans: np.ndarray, is_gap: np.nda
     outer = np.flatnonzero((values <= low) | (values >= high))
     rises = outer[1:][np.diff((values[outer] >= high).astype(int)) > 0]
     period = np.median(np.diff(np.append(0, np.cumsum(spans))[rises])) if len(rises) > 2 else 0
-    if runs.is_counted and len(runs.between_empty_rows().starts) * SEPARATE * period < len(runs.values):
+    if runs.pace.unit == "sample" and len(runs.between_empty_rows().starts) * SEPARATE * period < len(
+        runs.values
+    ):
         rows = np.flatnonzero(~np.isnan(runs.values).all(axis=1))
         if np.count_nonzero(np.diff(rows) > 1) == np.count_nonzero(is_gap):
             return ~is_gap

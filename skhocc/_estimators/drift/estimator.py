@@ -10,7 +10,7 @@ from typing import Any, Self
 import pandas as pd
 
 from skhocc._estimators.base import DriftEstimator, read_like, read_scored
-from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress, Recent, is_safer
+from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress, Recent, shows_bias
 from skhocc._estimators.drift.problem import (
     given_choices,
     given_method,
@@ -245,12 +245,10 @@ class HOCCRegressor(DriftEstimator):
             again, anew = self._afresh(recent.rows, recent)
             if recent.is_whole:
                 return again, anew
-            if is_safer(again.plan, model.plan):
-                n_left = recent.n_rows - len(recent.rows)
-                outliers = model.recording.outliers
-                return replace(
-                    again, recording=replace(again.recording, outliers=outliers, n_left_out=n_left)
-                ), anew
+            if shows_bias(again, model):
+                n_left, outliers = recent.n_rows - sum(map(len, recent.pieces)), model.recording.outliers
+                recording = replace(again.recording, outliers=outliers, n_left_out=n_left)
+                return replace(again, recording=recording), anew
         return model, replace(progress, review=2 * recent.n_rows)
 
     def _read(

@@ -8,9 +8,8 @@ import numpy as np
 
 from skhocc._inference.fit import fit_running
 from skhocc._inference.pilot import SMALL
-from skhocc._inference.select import CERTAIN
+from skhocc._inference.select import CERTAIN, STRICT, combined
 from skhocc._model import DriftModel
-from skhocc._model.plan import Plan
 from skhocc._model.random_walk import allowing_for_walks
 from skhocc._moments import RunningMoments
 from skhocc._runs import Runs
@@ -46,10 +45,8 @@ class Recent:
 
     def has_rows(self, count: int) -> bool:
         """In every column: a sensor may start late."""
-        return bool(
-            np.sum([np.sum(~np.isnan(each.table.values), axis=0) for each in self.pieces], axis=0).min()
-            >= count
-        )
+        counts = [np.sum(~np.isnan(each.table.values), axis=0) for each in self.pieces]
+        return bool(np.sum(counts, axis=0).min() >= count)
 
     def then(self, chunk: Rows) -> "Recent":
         most = min(MOST_KEPT_ROWS, MOST_KEPT_CELLS // chunk.table.values.shape[1])
@@ -95,9 +92,8 @@ class Progress:
         sums, recent = self.sums or _sums_of(model), self.recent.then(chunk)
         equation, whole = sums.equation, rows.runs(self.pace, recording.dt, recording.unit)
         baseline, margin = equation.baseline, equation.before + equation.after
-        if len(rows) - self.n_summed < max(
-            [baseline.window, *(TURNS * each / whole.dt for each in baseline.periods if each < math.inf)]
-        ):
+        turns = [TURNS * each / whole.dt for each in baseline.periods if each < math.inf]
+        if len(rows) - self.n_summed < max([baseline.window, *turns]):
             return model, replace(self, recent=recent, rows=rows)
         whole, tail = model.prepare(whole), rows.tail(margin + CONTEXT)
         runs = fresh(whole, self.n_summed, margin)
@@ -105,10 +101,8 @@ class Progress:
         recording = replace(recording, outliers=recording.outliers.then(Outliers.of(whole, self.n_summed)))
         if runs.count(equation.before, equation.after) == 0:
             return replace(model, recording=recording), progress
-        earlier, sums = (
-            sums.n_rows,
-            sums.then(RunningMoments.of(runs, equation, sums.n_rows, plan.is_tapered)),
-        )
+        earlier = sums.n_rows
+        sums = sums.then(RunningMoments.of(runs, equation, sums.n_rows, plan.is_tapered))
         recording = recording.including(runs, 1 - earlier / sums.n_rows)
         if "memory" not in recording.findings and _has_new_memory(model, runs):
             recording, progress = recording.noting("memory", NEW_MEMORY), replace(progress, review=0)
@@ -117,10 +111,15 @@ class Progress:
         return model, replace(progress, sums=sums)
 
 
-def is_safer(plan: Plan, earlier: Plan) -> bool:
-    """Whether it guards against a bias that the `earlier` one has let into its sums."""
-    new, old = plan.equation, earlier.equation
-    return (new.lag > 2 * old.lag and not plan.path.alternatives) or (bool(new.baseline) and not old.baseline)
+def shows_bias(recent: DriftModel, whole: DriftModel) -> bool:
+    """Whether the `recent` rows leave no doubt that the `whole` needs a longer lag, or a baseline."""
+    path, old, coef = recent.plan.path, whole.equation, recent.full.coef
+    if path.lag > 2 * old.lag and not path.alternatives and path.autocovariance.p_value(old.lag) < CERTAIN:
+        return True
+    if not recent.equation.baseline or old.baseline or coef.value.shape != whole.full.coef.value.shape:
+        return False
+    change = replace(coef, value=coef.value - whole.full.coef.value)
+    return combined(change.p_value()[:, 1:].ravel()) < STRICT**2
 
 
 def _sums_of(model: DriftModel) -> RunningMoments:

@@ -169,7 +169,8 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         self.term_names_ = design.terms.names
         self.coef_, self.intercept_ = design.by_term(solution.coef.value)
         self.coef_stderr_, self.intercept_stderr_ = design.by_term(stderr_by_place(solution))
-        self.dt_, self.time_unit_, self.lag_ = recording.dt, recording.unit, model.plan.equation.lag
+        self.dt_, self.time_unit_ = recording.dt, recording.unit
+        self.lag_ = model.equation.lag if self.as_printed else model.plan.window.lag
         self.tau_ = self.lag_ * self.dt_
         self.measurement_noise_ = model.plan.measurement_noise.copy()
         self.baseline_ = None if drift is None else drift.baseline_

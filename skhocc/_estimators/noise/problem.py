@@ -80,10 +80,8 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
     if allowed is not None:
         mask = allowed if mask is None else mask & allowed
     equation = NoiseEquation(terms, residuals_of(drift, runs), elements, correlators=correlators)
-    support, variance = (
-        terms.design.support(mask, constants),
-        variances(settings.measurement_noise, recording.nodes),
-    )
+    support = terms.design.support(mask, constants)
+    variance = variances(settings.measurement_noise, recording.nodes)
     if settings.as_printed:
         return plan_as_printed(runs, equation, support, lag)
     return plan_noise(runs, equation, support, lag, variance)

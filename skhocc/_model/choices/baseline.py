@@ -81,10 +81,8 @@ def _is_noisy(pilots: Pilots, plan: Plan) -> bool:
 
 def _differs(pilots: Pilots, plan: Plan, window: int) -> bool:
     """Whether windows change the fit on a few of them. On long strides, a glance can be fooled."""
-    whole, plain = (
-        Blocks.of_length(pilots.runs, window),
-        replace(plan.equation, lag=min(plan.equation.lag, 1)),
-    )
+    whole = Blocks.of_length(pilots.runs, window)
+    plain = replace(plan.equation, lag=min(plan.equation.lag, 1))
     blocks = Blocks(
         whole.starts[:: max(len(whole) // (4 * FEWEST_WINDOWS), 1)], min(window, MEDIUM // FEWEST_WINDOWS)
     )
@@ -115,10 +113,8 @@ def _best(runs: Runs, pilots: Pilots, plan: Plan, path: list[Baseline], is_expec
         return path[0]
     # The states' spread is mostly the baseline's, so each direction counts by its error instead.
     errors = pilot.fit(others[int(path[1].is_stationary)]).solution.field.sampling_error
-    first, level = (
-        _in_units(unlevelled.fit(plain).solution.field, errors),
-        LENIENT / WITNESSES if is_expected else STRICT,
-    )
+    first = _in_units(unlevelled.fit(plain).solution.field, errors)
+    level = LENIENT / WITNESSES if is_expected else STRICT
 
     def fields(most: int | None = None) -> Iterator[Estimate]:
         return (

@@ -46,8 +46,8 @@ def rounding_memory(runs: Runs, nodes: tuple[int, ...] | None) -> float:
     if _stretches(runs, nodes, 1, FEWEST_ROWS)[1].all():
         return 0.0
     first, second = _stretches(runs, nodes, 2)[1].swapaxes(0, 1)
-    share = np.count_nonzero(first, axis=0) / max(len(first), 1)
     n_moves = np.count_nonzero(first, axis=0)
+    share = n_moves / max(len(first), 1)
     n_undone = np.count_nonzero((first != 0) & (np.abs(first + second) < np.abs(first) / 100), axis=0)
     flickers = (
         (share < 0.5)
