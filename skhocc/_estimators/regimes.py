@@ -84,7 +84,14 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
         Several trajectories are read as one after another, so a change may fall between two of them.
         """
         self._check_parameters()
-        pooled = _quietly_fitted(self.estimator, X, y, time=time, trajectory=trajectory)
+        # A shift of level is a change.
+        searcher = (
+            clone(self.estimator).set_params(baseline="cycles")
+            if is_auto(self.estimator.baseline)
+            else self.estimator
+        )
+        pooled = _quietly_fitted(searcher, X, y, time=time, trajectory=trajectory)
+        pooled.set_params(baseline=self.estimator.baseline)
         runs, model = read_like(pooled, X, y, time, trajectory), pooled.model_
         targets = None if runs.targets is None else read_targets(y)
         # A fit across changes has residuals with a memory of their own, which lengthens its lag and can hide
@@ -98,6 +105,8 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
         if changes and (own > lag or 2 * max(own, 1) < lag):
             timeline, changes = self._search(runs, model.plan, own)
             estimators = _regime_fits(pooled, runs, targets, changes) if changes else [pooled]
+        if not changes and searcher is not self.estimator and len(runs.starts) > 1:  # their levels may differ
+            estimators = [_quietly_fitted(self.estimator, X, y, time=time, trajectory=trajectory)]
         if len(timeline) < 2 * SHORTEST_REGIME:
             warn(
                 f"{len(runs.values)} rows are too few to look for changes with this model, so none is "
@@ -177,7 +186,6 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
                 check_scalar(getattr(self, name), name, Integral, min_val=least)
 
     def _search(self, runs: Runs, plan: Plan, lag: int) -> tuple[Timeline, list[Change]]:
-        # A shift of level is a change.
         equation = replace(plan.equation, lag=lag, baseline=replace(plan.equation.baseline, window=0))
         timeline = build_timeline(runs, equation, plan.support, self.min_size)
         return timeline, find_changes(timeline, self.n_changes, self.alpha)

@@ -14,6 +14,7 @@ from skhocc._runs import Runs
 SMALL, MEDIUM, LARGE = 1 << 13, 1 << 15, 1 << 18
 MOST_PRODUCTS = 2e9  # multiplications in one pilot fit
 ROWS_PER_TERM = 12
+FEWEST_BLOCKS = 16
 
 
 @dataclass
@@ -34,8 +35,14 @@ class Pilot:
         design = equation.terms.design
         n_equations, n_places = design.index.shape
         affordable_rows = int(MOST_PRODUCTS / (n_equations * n_places * (3 + design.n_own)))
-        fewest = max(SMALL, ROWS_PER_TERM * n_places, len(whole) * equation.shortest_block)
-        blocks = sample(runs, whole, max(min(n_rows, affordable_rows), fewest))
+        n_rows, shortest = (
+            max(min(n_rows, affordable_rows), SMALL, ROWS_PER_TERM * n_places),
+            equation.shortest_block,
+        )
+        # Blocks that cannot be shorter must be fewer.
+        one_in = max(len(whole) // max(n_rows // max(shortest, 1), FEWEST_BLOCKS), 1)
+        some = replace(whole, starts=whole.starts[::one_in])
+        blocks = sample(runs, some, max(n_rows, len(some) * shortest))
         return cls(runs, blocks, support, blocks.n_rows / whole.n_rows)
 
     def fit(self, equation: Equation) -> Fit:

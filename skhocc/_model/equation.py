@@ -95,9 +95,10 @@ class DriftEquation:
             )
         if self.baseline.window:  # the first is the constant, whose coefficient is then the mean level
             stretches = window.stretches(window.at(window.rows), self.baseline.window)
-            earlier = np.concatenate(
-                [earlier[:1], blind_to_levels(earlier[1:], weights, stretches, self.baseline.is_stationary)]
-            )
+            # Under a floor, which later rows count depends on the noise, and so would their mean.
+            is_stationary = self.baseline.is_stationary or window.runs.is_censored
+            levelled = blind_to_levels(earlier[1:], weights, stretches, is_stationary)
+            earlier = np.concatenate([earlier[:1], levelled])
         return Sides(earlier, stacked, weights)
 
     def _velocities(self, window: Window, out: np.ndarray) -> None:

@@ -116,7 +116,7 @@ def _has_rows(problem: Problem, free: np.ndarray, sparse: bool) -> bool:
 
 def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
     """Correlations lose little where the rows are complete, close together, and moved by noise."""
-    if runs.reach is not runs:  # it would take censored cells for missing at random
+    if runs.is_censored:  # it would take censored cells for missing at random
         return False
     plan, field = model.plan, model.full.field
     n_rows, is_flow = model.full.counts.sum(), not model.step.is_map

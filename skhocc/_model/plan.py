@@ -10,7 +10,6 @@ from skhocc._inference import Autocovariance
 from skhocc._model.cycles import with_cycles
 from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.residuals import Residuals
-from skhocc._parameters import is_auto
 from skhocc._runs import Runs
 from skhocc._runs.clock import in_unit
 
@@ -25,13 +24,12 @@ class Given:
     held: tuple[int, ...] | None = None
     measurement_noise: np.ndarray | None = None
     smoothing: int | None = None
-    baseline: Baseline | None = None
+    baseline: Baseline | str = "auto"  # or "cycles", to look for those alone
 
 
-def given_baseline(setting: Any, runs: Runs) -> Baseline | None:
-    """None for "auto"."""
-    if is_auto(setting):
-        return None
+def given_baseline(setting: Any, runs: Runs) -> Baseline | str:
+    if isinstance(setting, str) and setting in ("auto", "cycles"):
+        return setting
     parts = {} if setting is None else setting
     if isinstance(parts, dict) and {*parts} <= {"window", "periods", "stationary"}:
         window, is_stationary = parts.get("window") or 0, bool(parts.get("stationary"))
@@ -40,8 +38,8 @@ def given_baseline(setting: Any, runs: Runs) -> Baseline | None:
         if is_window and all(isinstance(each, Real) and float(each) >= 2 * runs.dt for each in periods):
             return Baseline(int(window), tuple(map(float, periods)), is_stationary)
     raise ValueError(
-        "baseline must be 'auto', None, or a dict with a 'window' of three or more rows, or 'periods' of two "
-        f"or more steps of {runs.dt:.6g} ({runs.unit}); got {setting!r}."
+        "baseline must be 'auto', 'cycles', None, or a dict with a 'window' of three or more rows, or "
+        f"'periods' of two or more steps of {runs.dt:.6g} ({runs.unit}); got {setting!r}."
     )
 
 

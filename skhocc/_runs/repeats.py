@@ -34,9 +34,10 @@ def find_repeats(values: np.ndarray, runs: np.ndarray, is_continuous: bool) -> t
     """Those at a limit of the instrument, and those that merely repeat the one before."""
     steps, is_step = np.diff(values), np.diff(runs) == 0
     is_clipped, is_stuck = np.zeros((2, len(values)), bool)
-    moving = np.flatnonzero(is_step & (steps != 0))
-    sizes, is_tie = np.abs(steps[moving]), is_step & (steps == 0)
-    if len(moving) < FEWEST_MOVES or not is_tie.any():
+    if not (is_tie := is_step & (steps == 0)).any():
+        return is_clipped, is_stuck
+    sizes = np.abs(steps[moving := np.flatnonzero(is_step & ~is_tie)])
+    if len(moving) < FEWEST_MOVES:
         is_stuck[1:] = is_tie & is_continuous & (np.count_nonzero(is_tie) > 2 * FEWEST_MOVES)
         return is_clipped, is_stuck
     commonest = np.unique(np.round(sizes / np.median(sizes), 2), return_counts=True)[1].max() / len(sizes)

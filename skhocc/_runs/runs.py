@@ -52,10 +52,14 @@ class Runs:
     def has_bridges(self) -> bool:
         return self.cells is not None and bool(self.cells.longest.max() > 1)
 
+    @cached_property
+    def is_censored(self) -> bool:
+        return not np.array_equal(self.stops, self.limits)
+
     @property
     def reach(self) -> "Runs":
         """With each run going on to its limit."""
-        if np.array_equal(self.stops, self.limits):
+        if not self.is_censored:
             return self
         limits, firsts = np.unique(self.limits, return_index=True)
         return replace(self, starts=self.starts[firsts], stops=limits, limits=limits)
@@ -130,7 +134,8 @@ class Runs:
         """A NaN in y says that the run has no next sample; or only a row of them, if `ends` is `and`."""
         if self.targets is None or not np.isnan(self.targets.min()):
             return self
-        return self._cut_at(np.flatnonzero(ends.reduce(np.isnan(self.targets), axis=1)) + 1)
+        rows = np.flatnonzero(np.isnan(self.targets @ np.zeros(self.targets.shape[1], self.targets.dtype)))
+        return self._cut_at(rows[ends.reduce(np.isnan(self.targets[rows]), axis=1)] + 1)
 
     def between_empty_rows(self) -> "Runs":
         return (

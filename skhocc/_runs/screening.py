@@ -8,7 +8,7 @@ import numpy as np
 from skhocc._runs.cells import Mark, spare
 from skhocc._runs.repeats import FEWEST_MOVES, RARE_TIES, clipping_mark, find_codes, find_repeats, is_code
 from skhocc._runs.runs import PROBE_ROWS, Runs
-from skhocc._runs.spikes import LONGEST_BURST, NEIGHBOURS, find_excursions, leap_factor
+from skhocc._runs.spikes import LONGEST_BURST, NEIGHBOURS, find_excursions, has_clear_leap, leap_factor
 from skhocc._runs.table import down_columns, row_slices
 
 CONTEXT = 2 * (LONGEST_BURST + NEIGHBOURS)  # the rows on each side that a verdict rests on
@@ -46,10 +46,10 @@ def screen(
 ) -> np.ndarray | None:
     """The `marks`, with those of other dirt. An input may rest and saturate, so only its spikes count."""
     columns, n_cells = np.array([*nodes, *inputs]), max(runs.values.size, 2)
-    joined = _across_short_gaps(runs)
+    joined, used = _across_short_gaps(runs), slice(columns.max() + 1)
     for own, rows in runs.sections(CONTEXT):
-        values, numbers = runs.values[rows], joined.numbers(rows)
-        if marks is not None and (is_coded := marks[rows] == Mark.CODE).any():
+        values, numbers = runs.values[rows, used], joined.numbers(rows)
+        if marks is not None and (is_coded := marks[rows, used] == Mark.CODE).any():
             values = np.where(is_coded, np.nan, values)
         for column in columns[_are_suspect(values, numbers, n_cells)[columns]].tolist():
             found = _screen_column(values, column, nodes, numbers, n_cells, column in continuous)[own]
@@ -70,7 +70,7 @@ def _across_short_gaps(runs: Runs) -> Runs:
 
 
 def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.ndarray:
-    """The columns with a leap, ties or NaN. This is all that a clean recording costs."""
+    """The columns with a clear leap, ties or NaN. This is all that a clean recording costs."""
     seams, n_steps = np.flatnonzero(numbers[1:] != numbers[:-1]), len(values) - 1
     if n_steps - len(seams) < 2 * NEIGHBOURS:
         return np.zeros(values.shape[1], bool)
@@ -84,13 +84,19 @@ def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.nd
         steps[seams[slice(*seams.searchsorted([part.start, part.stop]))] - part.start] = typical
         largest = np.maximum(largest, down_columns(np.maximum, steps))
         if not steps.min() > 0:
-            is_tie = steps == 0
-            ties += np.bincount(np.flatnonzero(is_tie) % len(ties), minlength=len(ties))
-            is_stuck += down_columns(
-                np.logical_or, np.vstack([is_tie[2:] & is_tie[1:-1] & is_tie[:-2], 0 * ties])
-            )
-    limit = typical * leap_factor(n_steps, n_cells)
-    return ~(largest <= limit) | (ties > RARE_TIES * n_steps) | (is_stuck > 0)
+            found = np.flatnonzero(steps == 0)
+            ties += np.bincount(found % len(ties), minlength=len(ties))
+            if len(found) > 2:
+                is_stuck[
+                    found[np.isin(found + len(ties), found) & np.isin(found - len(ties), found)] % len(ties)
+                ] = 1
+    factor = leap_factor(n_steps, n_cells)
+    are_suspect = np.isnan(largest) | (ties > RARE_TIES * n_steps) | (is_stuck > 0)
+    for column in np.flatnonzero(~are_suspect & (largest > factor * typical)).tolist():
+        sizes = np.abs(np.diff(values[:, column]))
+        sizes[seams] = typical[column]
+        are_suspect[column] = has_clear_leap(sizes, typical[column], factor)
+    return are_suspect
 
 
 def _screen_column(

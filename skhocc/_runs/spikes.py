@@ -20,6 +20,13 @@ def step_memory(steps: np.ndarray) -> float:
     return float(np.sin(np.pi / 2 * np.mean(np.sign(steps[1:]) * np.sign(steps[:-1]))))
 
 
+def has_clear_leap(sizes: np.ndarray, typical: float, factor: float) -> bool:
+    """Whether any step stands out from those before it as an excursion's must. Loud stretches do not."""
+    leaps = np.flatnonzero(sizes > factor * typical)
+    local = np.maximum(*(_local_step(sizes, np.abs(leaps - each), -1) for each in (0, NEIGHBOURS)))
+    return bool(np.any(sizes[leaps] > factor * 1.2 * np.maximum(2 * local - typical, typical)))
+
+
 def find_excursions(values: np.ndarray, runs: np.ndarray, n_cells: int) -> tuple[np.ndarray, np.ndarray]:
     """The position at which each starts, and its length. `runs` numbers the values' runs."""
     steps, is_step, nothing = np.diff(values), np.diff(runs) == 0, np.empty(0, np.intp)
@@ -75,7 +82,9 @@ def find_excursions(values: np.ndarray, runs: np.ndarray, n_cells: int) -> tuple
 def _local_step(sizes: np.ndarray, steps: np.ndarray, side: int) -> np.ndarray:
     """The median size of those before each of these, or after. At an end, the others are mirrored."""
     near = np.abs(steps[:, None] + side * np.arange(1, NEIGHBOURS + 1))
-    return np.median(sizes[np.minimum(near, 2 * len(sizes) - 2 - near)], axis=1)
+    return np.sort(sizes[np.minimum(near, 2 * len(sizes) - 2 - near)])[:, NEIGHBOURS // 2 - 1 :][:, :2].mean(
+        axis=1
+    )
 
 
 def _returns(

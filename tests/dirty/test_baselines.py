@@ -78,5 +78,5 @@ def test_a_clean_record_loses_nothing(order, X):
     "baseline", ["trend", True, {"window": 1}, {"period": 3}, {"periods": [-1]}, {"periods": "a"}]
 )
 def test_a_wrong_setting_is_refused(baseline):
-    with pytest.raises(ValueError, match="baseline must be 'auto', None, or a dict"):
+    with pytest.raises(ValueError, match="baseline must be 'auto', 'cycles', None, or a dict"):
         hocc(baseline=baseline).fit(ring(500))

@@ -75,11 +75,11 @@ class HOCCRegressor(DriftEstimator):
     smoothing : "auto" or int, default="auto"
         The number of earlier rows, a power of two, that the correlators are averaged over. "auto" takes
         as many as make the fit more precise under measurement noise, up to 16.
-    baseline : "auto", None or dict, default="auto"
+    baseline : "auto", "cycles", None or dict, default="auto"
         What must not bias the fit: ``{"window": 500, "periods": [24.0]}`` allows a level for each run and
         each 500 rows, and a cycle of 24 units of time. An infinite period is a straight trend, and
         ``"stationary": True`` says that each run starts in balance with its level. "auto" removes what would
-        bias the fit, except under ``rule="euler"`` with a fixed lag.
+        bias the fit, except under ``rule="euler"`` with a fixed lag; "cycles" looks for those alone.
     outliers : "auto", None or DataFrame, default="auto"
         Whether spikes, bursts, codes, and stuck or clipped values count as missing. A table like
         ``outliers_`` names the cells instead.

@@ -191,14 +191,11 @@ def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given
     baseline = given_baseline(settings.baseline, runs)
     if noise is None and is_as_printed(settings):
         noise = np.zeros(len(recording.nodes))
-    if baseline and (settings.method == "likelihood" or not settings.fit_intercept):
+    is_possible = settings.method != "likelihood" and settings.fit_intercept
+    if isinstance(baseline, Baseline) and baseline and not is_possible:
         raise ValueError("A baseline needs fit_intercept=True, and is removed only by method='correlations'.")
-    is_unordered = "order" in recording.findings
-    if baseline is None and (
-        is_as_printed(settings)
-        or is_unordered
-        or settings.method == "likelihood"
-        or not settings.fit_intercept
+    if isinstance(baseline, str) and (
+        is_as_printed(settings) or "order" in recording.findings or not is_possible
     ):
         baseline = Baseline()
     held = None

@@ -7,7 +7,6 @@ from itertools import takewhile
 import numpy as np
 
 from skhocc._inference import Estimate, Pilot, ratio, select
-from skhocc._inference.fit import WEAK
 from skhocc._inference.pilot import LARGE, MEDIUM
 from skhocc._inference.select import LENIENT, STRICT, UNEXPECTED, squared_bias
 from skhocc._inference.subsets import EXACT
@@ -31,7 +30,7 @@ IDLE = 1e-7  # the strength of correlators that have nothing but a baseline
 Planner = Callable[[Baseline], tuple[Pilots, Plan]]
 
 
-def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner) -> Baseline:
+def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner, has_levels: bool) -> Baseline:
     """`plan` is that without any. Cycles come first, since they would pass for levels in short windows."""
     runs, pilot = pilots.runs, pilots.that_fits(plan.equation)
     if runs.count(0, 1) < FEWEST_ROWS or not pilot.strength(plan.equation):
@@ -42,7 +41,7 @@ def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner) -> Baseline:
     longest = min(
         runs.count(0, 1) // FEWEST_WINDOWS, LONGEST_WINDOW, 8 * int(np.max(runs.limits - runs.starts))
     )
-    trend = (np.inf,) * (glance.is_steep and _is_noisy(pilots, plan))
+    trend = (np.inf,) * (has_levels and glance.is_steep and _is_noisy(pilots, plan))
     if strongest_line(glance.velocities) and _is_noisy(pilots, plan):
         path = [Baseline(), Baseline(0, periods := find_periods(runs, replace(residuals, drift=None)))]
         # A steep trend would drown the test.
@@ -51,13 +50,15 @@ def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner) -> Baseline:
         ):
             pilots, plan = planner(Baseline(0, periods))
             glance = Glance.at_all(pilots.runs, residuals := _residuals(pilots, plan))
+    if not has_levels:
+        return plan.equation.baseline
 
     has_runs = len(runs.reach.starts if runs.pace.unit == "sample" else runs.breaks) >= FEWEST_RUNS
     close, plain = Glance.at_runs(pilots.runs, residuals) if has_runs else glance, plan.equation.baseline
     is_expected, is_possible = close.by_run() if has_runs else (False, False)
     if not (is_expected := is_expected or is_slow(glance.residuals)) and not trend:
         is_possible = (is_possible or is_slow(glance.terms)) and close.is_misfit_within(FEWEST_WINDOWS)
-        if not (is_possible and _differs(pilots, plan, longest)):
+        if not (is_possible and _differs(pilots, plan, longest, has_runs)):
             return plain
     windows = [longest >> halving for halving in range((longest // SHORTEST_WINDOW).bit_length())]
     path = [Baseline(each, plain.periods + trend) for each in windows]
@@ -79,7 +80,7 @@ def _is_noisy(pilots: Pilots, plan: Plan) -> bool:
     return is_driven(pilots.runs, _residuals(pilots, nearest), plan.evident_noise)
 
 
-def _differs(pilots: Pilots, plan: Plan, window: int) -> bool:
+def _differs(pilots: Pilots, plan: Plan, window: int, has_runs: bool) -> bool:
     """Whether windows change the fit on a few of them. On long strides, a glance can be fooled."""
     whole = Blocks.of_length(pilots.runs, window)
     plain = replace(plan.equation, lag=min(plan.equation.lag, 1))
@@ -87,7 +88,7 @@ def _differs(pilots: Pilots, plan: Plan, window: int) -> bool:
         whole.starts[:: max(len(whole) // (4 * FEWEST_WINDOWS), 1)], min(window, MEDIUM // FEWEST_WINDOWS)
     )
     pilot = Pilot(pilots.runs, blocks, pilots.support, 1.0)
-    for rows, is_stationary in (window, False), (max(window // 4, SHORTEST_WINDOW), False), (window, True):
+    for rows, is_stationary in (max(window // 4, SHORTEST_WINDOW), False), (window, has_runs):
         other = replace(plain, baseline=replace(plain.baseline, window=rows, is_stationary=is_stationary))
         if pilot.strength(plain) and pilot.strength(other) > IDLE:
             fields = [pilot.fit(each).solution.field for each in (plain, other)]
@@ -105,11 +106,11 @@ def _best(runs: Runs, pilots: Pilots, plan: Plan, path: list[Baseline], is_expec
     pilot = replace(pilots, equation=replace(pilots.equation, baseline=path[1])).of(LARGE)
 
     def is_usable(equation: DriftEquation) -> bool:
-        return pilot.strength(equation) > max(IDLE, WEAK * pilot.strength(replace(equation, lag=0)))
+        return pilot.strength(equation) > IDLE
 
     plain, *others = (replace(plan.equation, baseline=each) for each in path)
     unlevelled = replace(pilot, runs=runs)
-    if not unlevelled.strength(plain) or not is_usable(others[0]):
+    if not unlevelled.strength(plain) or not (is_usable(others[0]) and pilot.is_strong(others[0])):
         return path[0]
     # The states' spread is mostly the baseline's, so each direction counts by its error instead.
     errors = pilot.fit(others[int(path[1].is_stationary)]).solution.field.sampling_error

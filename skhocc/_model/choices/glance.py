@@ -15,7 +15,7 @@ from skhocc._model.levels import blind_to_levels
 from skhocc._model.residuals import Residuals
 from skhocc._runs import Runs
 
-STRIDES = 4096
+STRIDES = 2048
 STRIDES_PER_RUN = 8
 STRAIGHT = 0.98  # of a term's variance
 SLOWEST = 2 ** np.arange(6)  # the numbers of frequencies that are compared with the next ones
@@ -46,7 +46,7 @@ class Glance:
     @classmethod
     def _of(cls, runs: Runs, residuals: Residuals, spacing: int) -> "Glance":
         assert residuals.drift is not None
-        size = fft.prev_fast_len(min((len(runs.values) - 1) // spacing, 2 * STRIDES), real=True)
+        size = fft.prev_fast_len(min((len(runs.values) - 1) // spacing, 4 * STRIDES), real=True)
         rows, stride = spacing * np.arange(size), max(1, min(spacing, _typical(runs) // 2))
         is_step, found = runs.has_margins(rows, 0, stride), np.zeros((3, len(residuals), size))
         if len(own := rows[is_step]):

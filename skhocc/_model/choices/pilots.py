@@ -76,7 +76,7 @@ class Pilots:
         return self._kept(Pilot(self.runs, self._whole(), self.support, 1.0))
 
     def _kept(self, pilot: Pilot) -> Pilot:
-        pilot = self._pilots.setdefault((pilot.blocks.length, pilot.blocks.taper), pilot)
+        pilot = self._pilots.setdefault((pilot.blocks.n_rows, pilot.blocks.taper), pilot)
         if self.equation.baseline:  # the correlators track only what it leaves of the terms
             pilot.coverage = min(pilot.strength(self.equation), 1) or 1.0
         return pilot

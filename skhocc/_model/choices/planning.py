@@ -45,7 +45,8 @@ def plan_recording(pilots: Pilots, given: Given) -> Plan:
             plan_drift(own, given), longest_bridge=longest, coverage=own.small.coverage, rough=rough
         )
 
-    baseline = choose_baseline(pilots, plan, planned) if given.baseline is None else given.baseline
+    if isinstance(baseline := given.baseline, str):
+        baseline = choose_baseline(pilots, plan, planned, has_levels=baseline == "auto")
     return planned(baseline)[1] if baseline else plan
 
 

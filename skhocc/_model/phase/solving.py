@@ -25,7 +25,8 @@ def solve_phases(
     source: Source, runs: Runs, layout: Layout, given: Given, cleaning: Cleaning
 ) -> tuple[Plan, Fit, Outliers | None]:
     """Plan on `runs`, the source's pilot. Raises if the model is too large for either way."""
-    may_iterate = not source.is_lazy and given.smoothing in (None, 1) and not given.baseline
+    has_baseline = not isinstance(given.baseline, str) and given.baseline
+    may_iterate = not source.is_lazy and given.smoothing in (None, 1) and not has_baseline
     if may_iterate and _is_worth_iterating(layout, runs.count(given.lag or 0, 2)):
         try:
             return *solve_many(runs, layout, replace(given, smoothing=1)), None

@@ -23,16 +23,18 @@ def unwrapped_phases(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
     values = np.array(runs.values, dtype=float, order="F")
     numbers, idle = runs.numbers(slice(0, len(values))), []
     for name, column in zip(runs.names, values.T, strict=True):
-        rows = np.flatnonzero(~(np.isnan(column) | find_codes(column)))
-        if len(rows) < 2:
+        is_seen = ~(np.isnan(column) | find_codes(column))
+        rows = slice(None) if is_seen.all() else np.flatnonzero(is_seen)
+        if len(phase := column[rows]) < 2:
             continue
-        phase, within = column[rows], np.diff(numbers[rows]) == 0
+        within = np.diff(numbers[rows]) == 0
         steps = np.diff(phase) * within
         turns, span = np.rint(steps / math.tau), np.ptp(phase)
         spikes = _half_turns(steps - math.tau * turns, turns)
         is_wrapped = 0.97 * math.tau < span < 1.001 * math.tau and turns.any()
         within[spikes] = False
-        within &= np.diff(rows) <= np.median(np.diff(rows))
+        if not isinstance(rows, slice):  # a longer step says nothing of the sampling
+            within &= np.diff(rows) <= np.median(np.diff(rows))
         if (is_checked := check and within.any()) and not is_wrapped:
             _check_unit(name, span, steps[within])
         if is_checked:
@@ -96,7 +98,7 @@ def _is_idle(name: str, phase: np.ndarray, steps: np.ndarray, numbers: np.ndarra
     crossings = np.diff((phase[rows] >= high).astype(int)) * same_run
     rises = rows[1:][crossings > 0]
     swings = min(len(rises), int(np.sum(crossings < 0)))
-    if swings < max(FEWEST_SWINGS, len(np.unique(numbers))):
+    if swings < max(FEWEST_SWINGS, 1 + int(np.count_nonzero(np.diff(numbers)))):
         return bool(highest - lowest < 0.75 * math.tau)
     is_regular = np.std(np.diff(rises)) < 0.2 * np.mean(np.diff(rises))
     if is_regular or steps[1:] @ steps[:-1] > 0.5 * (steps @ steps):
