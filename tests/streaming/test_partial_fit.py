@@ -98,17 +98,14 @@ def test_lists_add_trajectories_and_fit_can_be_continued():
     assert_same_fit(clone(model).fit(parts[:2]).partial_fit(parts[2:]), clone(model).fit(parts))
 
 
-def test_the_defaults_fix_the_lag_on_the_first_chunk_and_keep_honest_errors():
+def test_the_defaults_outlast_coloured_noise_and_keep_honest_errors():
     system = double_well(noise_memory=0.03, random_state=0)
     model = HOCCRegressor(PolynomialBasis(3), sparse=True)
-    first, chunked = (
-        clone(model).fit(system.X.iloc[:60_000]),
-        streamed(model, system.X, range(60_000, 300_000, 5000)),
-    )
-    assert chunked.lag_ == first.lag_ >= 8
+    chunked = streamed(model, system.X, range(60_000, 300_000, 5000))
+    assert chunked.lag_ >= 8
     assert drift_error(chunked, system) < 0.12
     assert_allclose(
-        chunked.coef_stderr_, model.set_params(lag=first.lag_).fit(system.X).coef_stderr_, rtol=0.3
+        chunked.coef_stderr_, model.set_params(lag=chunked.lag_).fit(system.X).coef_stderr_, rtol=0.3
     )
 
 

@@ -63,9 +63,11 @@ def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner, has_levels: bo
     windows = [longest >> halving for halving in range((longest // SHORTEST_WINDOW).bit_length())]
     path = [Baseline(each, plain.periods + trend) for each in windows]
     # A baseline lengthens the lag, so the windows are compared at the lag that a short one leaves.
-    levelled, plan = planner(path[min(2, len(path) - 1)])
+    levelled, short = planner(path[min(2, len(path) - 1)])
+    if plan.path.alternatives and short.path.lag > max(plan.path.lag, 1):
+        return plain  # the memory that keeps the fit from settling is not a baseline's
     path = [plain, *[replace(path[0], is_stationary=True)] * has_runs, *path]
-    return _best(pilots.runs, levelled, plan, path, is_expected)
+    return _best(pilots.runs, levelled, short, path, is_expected)
 
 
 def _residuals(pilots: Pilots, plan: Plan) -> Residuals:
@@ -128,7 +130,8 @@ def _best(runs: Runs, pilots: Pilots, plan: Plan, path: list[Baseline], is_expec
     )
     if not any(each.mean() > UNEXPECTED for each in biases):
         return path[0]
-    return path[1 + select(fields(), pilot.share, is_expected=True, is_sorted=False)]
+    best = 1 + select(fields(), pilot.share, is_expected=True, is_sorted=False)
+    return path[0 if WITNESSES < best == len(others) else best]  # levels would have let the fit settle
 
 
 def _in_units(field: Estimate, errors: np.ndarray) -> Estimate:

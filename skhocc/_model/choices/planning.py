@@ -7,7 +7,7 @@ fit with its own choices fixed has the same coefficients.
 """
 
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -35,19 +35,23 @@ def plan_recording(pilots: Pilots, given: Given) -> Plan:
         plan = replace(plan_drift(pilots, given), longest_bridge=longest)
 
     @cache
-    def planned(baseline: Baseline) -> tuple[Pilots, Plan]:
+    def planned(lag: int | None, baseline: Baseline) -> tuple[Pilots, Plan]:
         equation, rough = replace(pilots.equation, baseline=baseline), None
         own = replace(pilots, runs=with_cycles(pilots.runs, equation, None), equation=equation)
         if baseline.periods and own.small.strength(first := first_candidate(own, Given(held=given.held))):
             rough = own.residuals(own.of(LARGE), first)
             own = replace(own, runs=with_cycles(pilots.runs, equation, rough))
         return own, replace(
-            plan_drift(own, given), longest_bridge=longest, coverage=own.small.coverage, rough=rough
+            plan_drift(own, replace(given, lag=lag)),
+            longest_bridge=longest,
+            coverage=own.small.coverage,
+            rough=rough,
         )
 
     if isinstance(baseline := given.baseline, str):
-        baseline = choose_baseline(pilots, plan, planned, has_levels=baseline == "auto")
-    return planned(baseline)[1] if baseline else plan
+        # At a given lag that is too short, ever shorter windows would only change the bias.
+        baseline = choose_baseline(pilots, plan, partial(planned, None), has_levels=baseline == "auto")
+    return planned(given.lag, baseline)[1] if baseline else plan
 
 
 def plan_drift(pilots: Pilots, given: Given) -> Plan:

@@ -13,6 +13,7 @@ from skhocc._runs.spikes import LONGEST_BURST
 LONGEST_STEP = math.tau / 3.5  # on average: beyond it, forward and backward turns begin to look alike
 AMBIGUOUS_STEP = 0.8 * math.pi
 MOST_AMBIGUOUS = 0.005
+RARE = 0.02  # the share of steps that spikes may make
 FEWEST_SWINGS = 6
 UNITS = {360.0: "degrees", 1.0: "cycles", 24.0: "hours"}
 ADVICE = "Turn signals into phases with skhocc.preprocessing.PhaseExtractor"
@@ -51,7 +52,7 @@ def unwrapped_phases(runs: Runs, check: bool, must_rotate: bool = True) -> Runs:
 def _half_turns(steps: np.ndarray, turns: np.ndarray) -> np.ndarray:
     """The steps into and out of spikes of about pi. Their `turns` are mended, so that they come back."""
     found = np.flatnonzero(np.abs(steps) > 2 * math.pi / 3)
-    if len(found) < 2 or np.median(np.abs(steps)) > math.pi - AMBIGUOUS_STEP:
+    if not 1 < len(found) < RARE * len(steps) or np.median(np.abs(steps)) > math.pi - AMBIGUOUS_STEP:
         return found[:0]
     pairs, reached = [], -1
     for entry, back in pairwise(found.tolist()):
