@@ -22,3 +22,10 @@ def one_thread():
     """Each thread holds a chunk of its own, so peak memory depends on the machine unless they are fixed."""
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _share_the_cores():
+    """Among several workers, threads would only get in each other's way."""
+    with threadpool_limits(1 if "PYTEST_XDIST_WORKER" in os.environ else None):
+        yield

@@ -34,24 +34,26 @@ def plan_recording(pilots: Pilots, given: Given) -> Plan:
         pilots = replace(pilots, runs=pilots.runs.with_bridges(longest))
         plan = replace(plan_drift(pilots, given), longest_bridge=longest)
 
+    # The baseline is chosen without a given lag or rule, whose bias it would only change.
+    free = replace(given, lag=None, rule="euler" if given.rule == "euler" else None)
+
     @cache
-    def planned(lag: int | None, baseline: Baseline) -> tuple[Pilots, Plan]:
+    def planned(is_free: bool, baseline: Baseline) -> tuple[Pilots, Plan]:
         equation, rough = replace(pilots.equation, baseline=baseline), None
         own = replace(pilots, runs=with_cycles(pilots.runs, equation, None), equation=equation)
         if baseline.periods and own.small.strength(first := first_candidate(own, Given(held=given.held))):
             rough = own.residuals(own.of(LARGE), first)
             own = replace(own, runs=with_cycles(pilots.runs, equation, rough))
         return own, replace(
-            plan_drift(own, replace(given, lag=lag)),
+            plan_drift(own, free if is_free else given),
             longest_bridge=longest,
             coverage=own.small.coverage,
             rough=rough,
         )
 
     if isinstance(baseline := given.baseline, str):
-        # At a given lag that is too short, ever shorter windows would only change the bias.
-        baseline = choose_baseline(pilots, plan, partial(planned, None), has_levels=baseline == "auto")
-    return planned(given.lag, baseline)[1] if baseline else plan
+        baseline = choose_baseline(pilots, plan, partial(planned, True), has_levels=baseline == "auto")
+    return planned(given.lag is None and given.rule == free.rule, baseline)[1] if baseline else plan
 
 
 def plan_drift(pilots: Pilots, given: Given) -> Plan:
