@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.integrate import solve_ivp
 
 from skhocc import HOCCRegressor, IdentificationWarning
-from skhocc.basis import PolynomialBasis
+from skhocc.basis import FunctionBasis, PolynomialBasis
 from skhocc.model_selection import TruncationSearch
+from skhocc.preprocessing import velocities
 from tests.systems import linear
 
 TIMES = np.arange(3000) * 0.02
@@ -72,3 +73,20 @@ def test_times_in_the_wrong_place_are_refused():
         LINEAR.fit(frame.to_numpy(), frame.index.to_numpy())
     with pytest.raises(ValueError, match="swaplevel"):
         LINEAR.fit(pd.concat([frame] * 3, keys=range(3), names=["run"]).swaplevel().sort_index())
+
+
+def test_new_rows_must_have_the_models_unit_and_the_order_of_its_nodes():
+    daily = linear(1500).set_axis(pd.date_range("1900", periods=1500))
+    with pytest.raises(ValueError, match="per day"):
+        LINEAR.fit(daily).score(daily.set_axis(pd.date_range("1900", periods=1500, freq="MS")))
+    with pytest.raises(ValueError, match="in the order"):
+        HOCCRegressor().fit(daily, velocities(daily)).score(daily, velocities(daily)[["v", "u"]])
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning", "ignore::skhocc.IdentificationWarning")
+@pytest.mark.parametrize("rule", ["auto", "simpson"])
+def test_the_automatic_choices_do_not_fail_on_a_function_that_ends_where_the_data_does(rule):
+    X = linear(3000, dt=0.7, matrix=-np.eye(1)) ** 2
+    X.iloc[::50] = 0
+    basis = PolynomialBasis(1) + FunctionBasis({"root": np.sqrt})
+    assert np.isfinite(HOCCRegressor(basis, rule=rule).fit(X).residuals(X)[:-1]).all(axis=None)
