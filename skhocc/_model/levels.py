@@ -20,7 +20,7 @@ def blind_to_levels(
     news = _less_past(correlators, weights, firsts)[0]
     if is_stationary:
         return news
-    left = weights + _earlier(weights[:, ::-1], _firsts(stretches[:, ::-1]))[:, ::-1]
+    left = weights + _later(weights, stretches)
     shares = news * (weights / np.maximum(left, 1e-300))
     return news - shares - _earlier(shares, firsts)
 
@@ -29,7 +29,7 @@ def without_levels(residuals: np.ndarray, is_step: np.ndarray, stretches: np.nda
     """Helmert's contrasts, which are white if the residuals are, and have the same sum of squares."""
     weights = is_step.astype(float)
     news, earlier = _less_past(residuals, weights, _firsts(stretches))
-    count = earlier + weights + _earlier(weights[:, ::-1], _firsts(stretches[:, ::-1]))[:, ::-1]
+    count = earlier + weights + _later(weights, stretches)
     return news * np.sqrt(earlier / (earlier + 1) * count / np.maximum(count - 1, 1))
 
 
@@ -54,3 +54,7 @@ def _earlier(values: np.ndarray, firsts: np.ndarray) -> np.ndarray:
         flat = firsts + firsts.shape[1] * np.arange(len(firsts))[:, None]
         sums -= np.take(sums.reshape(*sums.shape[:-2], -1), flat, axis=-1)
     return sums
+
+
+def _later(weights: np.ndarray, stretches: np.ndarray) -> np.ndarray:
+    return _earlier(weights[:, ::-1], _firsts(stretches[:, ::-1]))[:, ::-1]
