@@ -33,6 +33,7 @@ class DriftModel:
     is_weak: np.ndarray
     full: Solution  # before term selection, which would bias any test
     full_strength: np.ndarray
+    is_full_weak: bool  # in most equations, so that its errors are no measure of it
     system: System  # the sums, which later rows can be added to
     rivals: list[Rival]  # of the selected terms
     aside: str = field(default="", kw_only=True)  # why the other method was not taken
@@ -56,6 +57,7 @@ class DriftModel:
             chosen.is_weak(),
             full.solution,
             full.strength,
+            bool(full.is_weak().mean() >= 0.5),
             system,
             rivals,
             **more,

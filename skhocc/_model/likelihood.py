@@ -42,6 +42,7 @@ class LikelihoodModel(DriftModel):
             none[:, 0],
             full,
             model.full_strength,
+            model.is_full_weak,
             model.system,
             fit.rivals,
             model,

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from skhocc._inference import ratio
-from skhocc._inference.fit import WEAK
 from skhocc._inference.subsets import CLOSE, EXACT
 from skhocc._likelihood.fit import FEW_ROWS, LikelihoodFit, fit_likelihood
 from skhocc._likelihood.problem import MOST_CELLS, RESOLUTION, Problem
@@ -16,6 +15,8 @@ from skhocc._model.drift import DriftModel
 from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.plan import Given
 from skhocc._runs import Runs
+from skhocc._runs.runs import PROBE_ROWS
+from skhocc._runs.spikes import NORMAL_MEDIAN
 
 METHODS = ("correlations", "likelihood")
 MODEST, MOST = 3e8, 1.5e10  # multiplications in one pass
@@ -120,10 +121,9 @@ def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
         return False
     plan, field = model.plan, model.full.field
     n_rows, is_flow = model.full.counts.sum(), not model.step.is_map
-    is_weak = plan.equation.lag > 0 and np.median(model.full_strength) < WEAK
     if (
         _is_coarse(model, runs)
-        or is_weak
+        or (plan.equation.lag > 0 and model.is_full_weak)
         or (is_flow and n_rows < FEW_ROWS)
         or _is_gappy(runs)
         or _is_noisy_map(model)
@@ -133,10 +133,18 @@ def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
         return bool(n_rows <= SHORT or not _is_driven(model, runs))
     if not is_flow:
         return False
-    is_exact = np.all(plan.path.autocovariance.mean_square < (3 * EXACT) ** 2 * field.size)
+    is_exact = np.all(_typical_square(model, runs) < (3 * EXACT) ** 2 * field.size)
     bias = np.sum(field.alternatives[: len(plan.rule_alternatives)] ** 2, axis=-1).max(axis=0, initial=0)
     bias = bias + _uneven_error(model, runs) ** 2 * field.size
     return bool(is_exact or (n_rows <= most and np.any(bias > field.variance)))
+
+
+def _typical_square(model: DriftModel, runs: Runs) -> np.ndarray:
+    """Of the residuals. Among uneven steps, their mean square is mostly the rule's error on the longest."""
+    if runs.steps is None:
+        return model.plan.path.autocovariance.mean_square
+    rest = model.residuals.weighted(runs.window(runs.spread_rows(PROBE_ROWS, after=1), 1, 0, 1))
+    return (np.median(np.abs(rest), axis=(1, 2)) / NORMAL_MEDIAN) ** 2
 
 
 def _is_noisy_map(model: DriftModel) -> bool:
@@ -191,8 +199,8 @@ def _is_better(fit: LikelihoodFit, model: DriftModel, runs: Runs, is_thinned: bo
     if fit.is_driven and model.equation.baseline:
         return False
     is_biased = _is_noisy_map(model) and model.equation.lag == 0
-    if not is_thinned or is_biased or np.median(model.full_strength) < WEAK:
-        return True  # the correlations' errors are then no measure of them
+    if not is_thinned or is_biased or model.is_full_weak:
+        return True
     field = model.full.field
     own, other = (
         np.sum(each.stderr**2, axis=1) for each in (fit.full.map(model.full.terms.factor.__matmul__), field)

@@ -12,7 +12,7 @@ from skhocc._runs.cells import Mark, spare
 from skhocc._runs.outliers import check_outliers, listed_marks
 from skhocc._runs.runs import Runs
 from skhocc._runs.screening import continuous_columns, screen, screen_codes
-from skhocc._runs.table import row_slices
+from skhocc._runs.table import nan_rows, row_slices
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,8 +67,9 @@ class Cleaning:
             return runs
 
         def are_empty(rows: slice) -> np.ndarray:
-            is_missing = np.isnan(runs.values[rows]) | (marks is not None and marks[rows] == Mark.CODE)
-            return np.all(is_missing[:, states], axis=1)
+            values = runs.values[rows]
+            values = values if marks is None else np.where(marks[rows] == Mark.CODE, np.nan, values)
+            return nan_rows(values, lambda is_nan, axis: is_nan[:, states].all(axis))
 
         may_bridge = not self.is_plain and runs.targets is None
         return runs if may_bridge and are_holes(runs, marks, are_empty) else runs.without(are_empty)
@@ -77,7 +78,7 @@ class Cleaning:
 def _with_missing(runs: Runs, marks: np.ndarray | None) -> np.ndarray | None:
     """None if every cell in the runs is good."""
     slices = row_slices(runs.values) if runs.table.has_nan else []
-    n_incomplete = sum(np.count_nonzero(np.isnan(runs.values[rows]).any(axis=1)) for rows in slices)
+    n_incomplete = sum(np.count_nonzero(nan_rows(runs.values[rows])) for rows in slices)
     if slices and (marks is not None or n_incomplete > len(runs.values) - np.sum(runs.stops - runs.starts)):
         marks = spare(runs.values.shape, np.uint8) if marks is None else marks
         for rows in slices:

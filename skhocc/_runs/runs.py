@@ -11,7 +11,7 @@ import pandas as pd
 from skhocc._runs.cells import Cells
 from skhocc._runs.clock import Pace, steps_between
 from skhocc._runs.cycles import Cycles
-from skhocc._runs.table import Table, row_slices
+from skhocc._runs.table import Table, nan_rows, row_slices
 from skhocc._runs.window import Window, pieces_of
 
 PROBE_ROWS = 512  # for a check of the input
@@ -138,16 +138,14 @@ class Runs:
         return self._cut_at(rows[ends.reduce(np.isnan(self.targets[rows]), axis=1)] + 1)
 
     def between_empty_rows(self) -> "Runs":
-        return (
-            self.without(lambda rows: np.isnan(self.values[rows]).all(axis=1)) if self.table.has_nan else self
-        )
+        return self.without(lambda rows: nan_rows(self.values[rows], np.all)) if self.table.has_nan else self
 
     def complete(self) -> "Runs":
         """Cut at every NaN."""
         runs = self.between_missing_targets()
         if self.cells is None and not self.table.has_nan:
             return runs
-        return runs.without(lambda rows: np.isnan(self.values[rows]).any(axis=1))
+        return runs.without(lambda rows: nan_rows(self.values[rows]))
 
     def with_bridges(self, longest: int | None) -> "Runs":
         """Less the rows on longer ones."""

@@ -122,7 +122,7 @@ def _screen_column(
         if len(starts) == 0 or (others and _are_felt(table, column, others, firsts, stops)):
             break
         for first, stop in zip(firsts.tolist(), stops.tolist(), strict=True):
-            marks[first:stop] = Mark.SPIKE if stop - first == 1 else Mark.BURST
+            marks[first:stop] = Mark.SPIKE if np.isnan(values[first + 1 : stop]).all() else Mark.BURST
         rows = rows[marks[rows] == Mark.GOOD]
     if is_node:
         is_clipped, is_stuck = find_repeats(values[rows], numbers[rows], is_continuous)

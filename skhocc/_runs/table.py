@@ -1,6 +1,6 @@
 """Arrays, frames and lists of either, as one table of numbers."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from numbers import Integral, Real
@@ -156,6 +156,11 @@ def row_slices(values: np.ndarray, cells: int = SCAN_CELLS) -> list[slice]:
     """Slices that cover the rows, so that a scan needs bounded memory."""
     step = max(1, cells // max(1, values.shape[1]))
     return [slice(start, start + step) for start in range(0, len(values), step)]
+
+
+def nan_rows(values: np.ndarray, quantifier: Callable[..., np.ndarray] = np.any) -> np.ndarray:
+    """The rows in which any cell is NaN, or all are. NumPy is slow along short rows, and NaN is rare."""
+    return quantifier(np.isnan(values), axis=1) if np.isnan(values.min()) else np.zeros(len(values), bool)
 
 
 def down_columns(reduction: np.ufunc, values: np.ndarray) -> np.ndarray:

@@ -136,3 +136,9 @@ def test_the_list_of_cells_can_be_given(as_array):
     assert_array_equal(hocc(outliers=model.outliers_).fit(X).coef_, model.coef_)
     own = hocc(outliers=pd.DataFrame({"row": [3, 8], "column": [0, 2]})).fit(X).outliers_
     assert (own.row.tolist(), set(own.reason)) == ([3, 8], {"given"})
+
+
+def test_a_lone_reading_is_a_spike_however_many_cells_beside_it_are_missing():
+    X = ring(2000).copy()
+    X.iloc[500:503, 0] = 40, np.nan, np.nan
+    assert marked(X).reason.tolist() == ["spike"]

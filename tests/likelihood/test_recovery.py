@@ -209,6 +209,19 @@ def test_long_records_that_noise_drives_keep_the_correlations():
     assert hocc().fit(linear()).method_ == "correlations"
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_many_rows_make_up_for_faint_correlators_and_are_all_used(seed):
+    model = hocc(3).fit(double_well(400_000, dt=0.05, measurement_noise=0.35, random_state=seed).X)
+    assert model.method_ == "correlations"
+    assert model.coef_stderr_.max() < 0.06
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_longest_of_random_steps_do_not_pass_for_noise(seed):
+    times = np.sort(np.random.default_rng(seed).uniform(0, 100, 1000))
+    assert_recovers(hocc(2, sparse=True).fit(solved(rossler_drift, [3, -2, 0.2], times)), ROSSLER)
+
+
 @pytest.mark.parametrize("sparse", [False, True])
 @pytest.mark.parametrize("X", [NOISY, blurred(linear(400), 0.4)], ids=["undriven", "driven"])
 def test_refitting_with_the_choices_fixed_gives_the_same_fit(X, sparse):

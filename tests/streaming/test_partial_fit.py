@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from sklearn.base import clone
 
-from skhocc import HOCCRegressor
+from skhocc import HOCCRegressor, IdentificationWarning
 from skhocc.basis import NetworkBasis, PolynomialBasis
 from skhocc.preprocessing import velocities
 from tests.systems import double_well, drift_error, linear, lorenz, network, relative
@@ -139,3 +139,10 @@ def test_memory_mapped_float32_is_summed_in_float64_without_a_copy(tmp_path):
 def test_verbose_shows_progress(capsys):
     HOCCRegressor(PolynomialBasis(1), verbose=True).fit(X)
     assert "Summing" in capsys.readouterr().err
+
+
+def test_memory_that_starts_too_late_for_the_choices_to_be_made_again_is_named():
+    model = HOCCRegressor(PolynomialBasis(1), lag=0).fit(linear(5000))
+    later = linear(5000, seed=1).rolling(4).mean().dropna()
+    with pytest.warns(IdentificationWarning, match="a later chunk"):
+        model.partial_fit(later.set_axis(later.index + 1000))
