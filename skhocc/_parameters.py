@@ -1,6 +1,7 @@
 """Checks of the parameters that several estimators share."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
 
@@ -10,7 +11,8 @@ from sklearn.utils import check_random_state
 
 from skhocc._runs import Runs
 from skhocc._runs.clock import in_unit
-from skhocc._runs.table import listing, name_of
+from skhocc._runs.delays import MOST_DELAYED, Delays
+from skhocc._runs.table import column_positions, listing, name_of
 
 
 def is_auto(value: Any) -> bool:
@@ -56,6 +58,37 @@ def variances(given: Any, nodes: Sequence[str]) -> np.ndarray | None:
             f"each of {listing(nodes)}; got {given!r}."
         )
     return np.broadcast_to(values, len(nodes)).astype(float)
+
+
+def given_delays(given: Any, runs: Runs) -> Delays:
+    """From the longest for all columns, or a dict of one or several for each: samples, or timedeltas."""
+    if not isinstance(given, Mapping):
+        longest = _delay_rows(0 if given is None else given, runs)
+        given = dict.fromkeys(runs.names, range(1, longest + 1))
+    pairs: list[tuple[int, int]] = []
+    for name, rows in given.items():
+        (column,), rows = column_positions([name], runs.names, "delays"), rows if np.ndim(rows) else [rows]
+        if len(pairs) + len(rows) > MOST_DELAYED:
+            raise ValueError(f"delays is limited to {MOST_DELAYED:,} further columns. Name them in a dict.")
+        pairs += [(column, count) for each in rows if (count := _delay_rows(each, runs))]
+    delays = Delays.of(pairs)
+    if delays and runs.reach.count(delays.longest, 1) < 2:
+        raise ValueError(
+            f"A delay of {delays.longest:,} samples leaves no rows to fit: the longest run has "
+            f"{np.max(runs.limits - runs.starts):,}."
+        )
+    return delays
+
+
+def _delay_rows(delay: Any, runs: Runs) -> int:
+    if isinstance(delay, timedelta | np.timedelta64):
+        delay = round(in_unit(delay, runs.unit, "A delay") / runs.dt)
+    if isinstance(delay, bool) or not isinstance(delay, Real) or not (delay >= 0 and float(delay) % 1 == 0):
+        raise ValueError(
+            "delays must be None, 'auto', a whole number of samples, or a dict such as {'u': [15]}; got "
+            f"{delay!r}."
+        )
+    return int(float(delay))
 
 
 def lag_in_samples(lag: Any, tau: Any, runs: Runs, is_step_known: bool = True) -> int | None:

@@ -1,5 +1,6 @@
 """The methods and attributes that the drift estimators share."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._model import DriftModel, diagnostics
+from skhocc._model.links import find_links
 from skhocc._report import Equations, Summary, coefficient_table, covariance_table, write_equations
 from skhocc._routing import TimedMixin
 from skhocc._runs import Runs, Table, column_positions, read_table
@@ -69,7 +71,8 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
-            Rows in any order. A list of trajectories is read as their rows, one after another.
+            Rows in any order. A list of trajectories is read as their rows, one after another. With
+            ``delays``, the rows are a series, and those that lack a past give NaN.
         return_std : bool, default=False
             Whether to return the drift's standard error, too.
 
@@ -81,7 +84,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             Only with ``return_std``.
         """
         function = self._fitted.function
-        states = read_table(X, fitted=self).values
+        states = self.model_.recording.states_of(read_table(X, fitted=self))
         columns = 0 if self.model_.recording.is_scalar else slice(None)
         drift = function(states)[:, columns]
         return (drift, function.stderr(states)[:, columns]) if return_std else drift
@@ -167,21 +170,28 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             facts["Redundant"] = f"{listing(list(self.dropped_terms_))} dropped"
         return Summary(type(self).__name__, facts, self.coefficients(alpha), model.by_node, notes)
 
-    def edges(self, alpha: float = 0.05) -> pd.DataFrame:
+    def edges(self, alpha: float = 0.05, *, groups: Mapping[Any, Any] | None = None) -> pd.DataFrame:
         """Test, for each ordered pair of nodes, all terms through which one acts on the other.
+
+        For a map, the test allows for as many earlier rows as the data asks for.
 
         Parameters
         ----------
         alpha : float, default=0.05
             The false discovery rate among the links marked as significant.
+        groups : dict, optional
+            Nodes with several variables, as in ``{"a": ["x", "y"]}``. Any other column stands alone.
 
         Returns
         -------
         DataFrame
             ``source``, ``target``, ``strength`` (the standard deviation of those terms' part of the drift),
-            ``p_value`` (NaN where the model has no such terms or cannot identify them) and ``significant``.
+            ``p_value`` (NaN where the model has no such terms or cannot identify them), ``significant``,
+            ``sign`` (1 if the source promotes, -1 if it inhibits, 0 if that depends on the state) and
+            ``delay`` (in samples, of the strongest part; 0 for the row at which the step starts).
         """
-        return self._fitted.links.table(alpha)
+        model = self._fitted
+        return (model.links if groups is None else find_links(model.for_links or model, groups)).table(alpha)
 
     @property
     def adjacency_(self) -> np.ndarray:

@@ -115,8 +115,8 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
         for regime, estimator in enumerate(estimators):
             for message in estimator.model_.concerns:
                 warn(f"Regime {regime}: {message}")
-        owners = None if model.function.design.terms.is_opaque else model.recording.owners
-        p_values = [change_p_values(change.contrast, owners) for change in changes] if owners else []
+        has_links = not model.function.design.terms.is_opaque and model.recording.owners is not None
+        p_values = [change_p_values(change.contrast, model.recording) for change in changes if has_links]
 
         runs.table.register(self)
         self.changes_, self.estimators_, self._p_values = _change_table(runs, changes), estimators, p_values
@@ -140,10 +140,10 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         tables = [estimator.edges(alpha) for estimator in self.estimators_]
         recording = self.estimators_[0].model_.recording
-        first = np.full((len(recording.nodes), len(recording.columns)), np.nan)
+        first = np.full((len(recording.nodes), len(recording.measured)), np.nan)
         for regime, (table, p_values) in enumerate(zip(tables, [first, *self._p_values], strict=True)):
             changes = edge_table(
-                recording.columns,
+                recording.measured,
                 recording.nodes,
                 change_p_value=p_values,
                 changed=discoveries(p_values, alpha),
@@ -206,7 +206,9 @@ def _regime_fits(
 ) -> list[DriftEstimator]:
     # All regimes are read in one way, or their coefficients could not be compared.
     shared = {
-        name: getattr(pooled, f"{name}_") for name in ("dynamics", "held") if name in pooled.get_params()
+        name: getattr(pooled, f"{name}_")
+        for name in ("dynamics", "held", "delays")
+        if name in pooled.get_params()
     }
     fits, estimator = [], clone(pooled).set_params(**shared)
     for start, stop in pairwise([0, *(change.rows[0] for change in changes), len(runs.values)]):

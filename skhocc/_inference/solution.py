@@ -19,6 +19,7 @@ class Solution:
     used: np.ndarray  # the places that were fitted
     redundant: np.ndarray  # asked for, but combinations of earlier terms, and so left at zero
     entangled: np.ndarray  # redundant, or part of such a combination, or short of rows
+    absent: np.ndarray | None = None  # after selection, each dropped term's p-value, were it added; else NaN
 
     @cached_property
     def field(self) -> Estimate:

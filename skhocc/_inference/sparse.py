@@ -60,6 +60,25 @@ def select_terms(fit: Fit, residuals: Autocovariance) -> tuple[Fit, list[Rival]]
     return fit.restricted(support), sorted(rivals, key=lambda each: -each.odds)[:MOST_RIVALS]
 
 
+def absent_p_values(selected: Fit, full: Solution) -> np.ndarray:
+    """`Solution.absent`, by the score test."""
+    system, used = selected.system, selected.solution.used
+    result = np.where((full.used | full.redundant) & ~system.support, 1.0, np.nan)
+    for equation in range(len(used)):
+        tested = np.flatnonzero(~np.isnan(result[equation]) & ~full.entangled[equation])
+        matrix, pairing = system.total.matrix.of_equation(equation), system.correlator_of_each_term(equation)
+        kept = system.subset(equation, np.flatnonzero(used[equation]))
+        left_over = partial(_left_over, matrix, kept, pairing[tested])
+        result[equation, tested] = _sums(selected, equation).map(left_over).p_value()
+    return result
+
+
+def _sums(fit: Fit, equation: int) -> Estimate:
+    """Of correlator times target."""
+    parts = fit.system.total.vector[equation], fit.residuals[:, equation], fit.alternatives[:, equation]
+    return Estimate(*parts, degrees_of_freedom(fit.counts))
+
+
 def _with_terms(
     support: np.ndarray, equation: int, places: np.ndarray, subset: tuple[int, ...]
 ) -> np.ndarray:
@@ -76,17 +95,13 @@ def needed_terms(fit: Fit, equations: np.ndarray) -> np.ndarray:
     can stand in for each other, the one of higher degree has to fit better by a margin.
     """
     solution, design = fit.solution, fit.system.terms.design
-    dof = degrees_of_freedom(fit.counts)
     threshold = least_t_value(solution)
     degrees = design.degrees
     support = np.zeros_like(solution.used)
     for equation in equations.tolist():
-        sums = Estimate(
-            fit.system.total.vector[equation], fit.residuals[:, equation], fit.alternatives[:, equation], dof
-        )
         # Naming one of n equally simple terms costs log n, which is 2 log n in squared z-score.
         costs = 2 * np.log(np.searchsorted(np.sort(degrees[equation]), degrees[equation], side="right"))
-        support[equation, _select(fit, equation, sums, costs, threshold)] = True
+        support[equation, _select(fit, equation, _sums(fit, equation), costs, threshold)] = True
     return support
 
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import special
 
-from skhocc._inference import Estimate
+from skhocc._inference import Estimate, ratio
 from skhocc._inference.subsets import INDEPENDENT_ERRORS, Rival
 from skhocc._likelihood import checks
-from skhocc._likelihood.filtering import Pass, run
+from skhocc._likelihood.filtering import INDEPENDENT, Pass, run
 from skhocc._likelihood.problem import Problem
 from skhocc._likelihood.scoring import EVIDENT, from_afar, maximise
 from skhocc._likelihood.selection import Selection
@@ -22,6 +23,7 @@ class LikelihoodFit:
     coef: Estimate  # by place
     used: np.ndarray
     full: Estimate  # on all terms; after selection, one step from the selected fit
+    absent: np.ndarray  # as in `Solution`
     intensity: np.ndarray
     measurement_noise: np.ndarray  # its mean variance
     constant_share: float  # of that; the rest is in proportion to the square of the value
@@ -69,6 +71,7 @@ def fit_likelihood(
         replace(coef, value=last.guess.coef),
         free,
         _estimate(whole, is_free, is_exact) if sparse else replace(coef, value=last.guess.coef),
+        _absent(whole, free, support, is_exact),
         np.where(is_free[problem.process], last.guess.intensity, 0),
         variance,
         float(last.guess.noise[-1]),
@@ -121,6 +124,19 @@ def _evident_noise(problem: Problem, last: Pass, errors: np.ndarray) -> np.ndarr
     variance = last.guess.measurement_noise
     least = 10 * problem.floors[problem.measurement] + 2 * errors * (len(problem.series) >= FEW_ROWS)
     return np.where((variance > least) & (not checks.is_exact(last)), variance, 0.0)
+
+
+def _absent(whole: Pass, kept: np.ndarray, support: np.ndarray, is_exact: bool) -> np.ndarray:
+    """The score test of each other term of the `support`, from the pass on all of them."""
+    result, is_kept = np.where(support & ~kept, 1.0, np.nan), kept[whole.free]
+    columns = ratio(whole.factor, np.linalg.norm(whole.factor, axis=0))[:, : len(is_kept)]
+    basis = np.linalg.qr(columns[:, is_kept])[0]
+    others = columns[:, ~is_kept] - basis @ (basis.T @ columns[:, ~is_kept])
+    left = np.vecdot(others.T, others.T)
+    scores = ratio((whole.factor[:, -1] @ others) ** 2 * (left > INDEPENDENT**4), left)
+    inflation = max(1, is_exact * len(whole.rows) / 2 / INDEPENDENT_ERRORS)
+    result[whole.free & ~kept] = special.chdtrc(1, scores / inflation)
+    return result
 
 
 def _root(latest: Pass, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

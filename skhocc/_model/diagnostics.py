@@ -1,13 +1,19 @@
 """What a user should know before trusting a fitted drift."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from skhocc._inference import ratio
-from skhocc._inference.subsets import Rival
+from skhocc._inference.select import STRICT
+from skhocc._inference.subsets import EXACT, Rival
+from skhocc._model.equation import Baseline
 from skhocc._report import unidentified
+from skhocc._runs import Runs
+from skhocc._runs.runs import PROBE_ROWS
 from skhocc._runs.table import listing
 
 if TYPE_CHECKING:
@@ -16,6 +22,7 @@ if TYPE_CHECKING:
 COARSE = 0.1  # the trapezoid's error at which even Simpson's is several per cent
 MATERIAL = 0.02  # a change of the drift, relative to its size, that is worth a warning
 PLAIN = 0.1  # the same, where the change is only inferred from the residuals
+SHARED = 0.3  # the correlation of two nodes' noises that is worth a note
 
 
 def concerns(model: "DriftModel") -> list[str]:
@@ -33,6 +40,14 @@ def notes(model: "DriftModel") -> list[str]:
     plan, found = model.plan, rivals(model)
     if plan.is_correlated and len(plan.path.candidates) == 1 and not plan.path.is_cut_short:
         found.append("The residuals are correlated beyond the lag, which biases the fit. Try lag='auto'.")
+    if model.shared_noise:
+        found.append(model.shared_noise)
+    if model.for_links is not None and model.for_links.recording.delays != model.recording.delays:
+        rows = ", ".join(map(str, sorted({each.rows for each in model.for_links.recording.delays})))
+        found.append(
+            f"Earlier rows act too, at the delays {rows}. edges() allows for them, but the equations hold "
+            "them only if you give delays."
+        )
     if plan.equation.terms.design.variance is not None:
         found.append("Powers and harmonics are corrected for measurement noise.")
     elif plan.evident_noise.any() and not model.function.design.terms.is_linear:
@@ -41,6 +56,29 @@ def notes(model: "DriftModel") -> list[str]:
             "in the nested form, at a lag above 0, and not under rule='euler' with a fixed lag."
         )
     return found
+
+
+def noting_shared_noise(model: "DriftModel", runs: Runs) -> "DriftModel":
+    """With a note if two nodes' residuals are strongly correlated, beyond chance and any solver's error."""
+    size, rows = len(model.labels), runs.spread_rows(PROBE_ROWS, after=1)
+    if size < 2 or len(rows) < 30 or model.full.lacks_rows.any():
+        return model
+    rest = replace(model.residuals, baseline=Baseline()).weighted(runs.window(rows, 1, 0, 1))[..., 0]
+    rest -= rest.mean(axis=1, keepdims=True)
+    rest *= (np.mean(rest**2, axis=1) > EXACT**2 * model.solution.field.size)[:, None]
+    rest = ratio(rest, np.linalg.norm(rest, axis=1, keepdims=True))
+    correlations = np.triu(rest @ rest.T, 1)
+    first, second = divmod(int(np.argmax(np.abs(correlations))), size)
+    if abs(value := correlations[first, second]) < max(
+        SHARED, -special.ndtri(STRICT / size**2) / len(rows) ** 0.5
+    ):
+        return model
+    note = (
+        f"The noise is shared: that of {model.labels[first]!r} and {model.labels[second]!r} is correlated by "
+        f"{value:.2f}. Links that act faster than the sampling show there, and not in the drift. See "
+        "NoiseStructureEstimator(drift=..., structure='full').fit(X).edges()."
+    )
+    return replace(model, shared_noise=note)
 
 
 def choices(model: "DriftModel") -> dict[str, str]:
@@ -63,8 +101,8 @@ def choices(model: "DriftModel") -> dict[str, str]:
         facts["Gaps"] = (
             f"those of over {plan.longest_bridge - 1} rows are left out, since bridging them biases the fit"
         )
-    if step.held:
-        facts["Held inputs"] = listing([recording.columns[column] for column in step.held])
+    if model.held:
+        facts["Held inputs"] = listing(model.held)
     if plan.measurement_noise.any():
         facts["Measurement noise"] = f"in {recording.named(plan.measurement_noise > 0)}"
     if plan.equation.smoothing > 1:

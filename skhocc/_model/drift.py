@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from skhocc._inference import Fit, Solution, System
-from skhocc._inference.sparse import select_terms
+from skhocc._inference.sparse import absent_p_values, select_terms
 from skhocc._inference.subsets import Rival
 from skhocc._likelihood.problem import Problem
 from skhocc._likelihood.series import Series
@@ -31,12 +31,15 @@ class DriftModel:
     solution: Solution
     strength: np.ndarray  # of the correlators, for each equation's terms in `solution`
     is_weak: np.ndarray
-    full: Solution  # before term selection, which would bias any test
+    full: Solution  # before term selection
     full_strength: np.ndarray
     is_full_weak: bool  # in most equations, so that its errors are no measure of it
     system: System  # the sums, which later rows can be added to
     rivals: list[Rival]  # of the selected terms
     aside: str = field(default="", kw_only=True)  # why the other method was not taken
+    shared_noise: str = field(default="", kw_only=True)  # a note, where it is strong
+    # A fit that suits the test for links better: with a longer past, or with fewer terms.
+    for_links: "DriftModel | None" = field(default=None, kw_only=True)
 
     @classmethod
     def of(cls, recording: Recording, plan: Plan, fit: Fit, sparse: bool, **more: Any) -> Self:
@@ -44,15 +47,16 @@ class DriftModel:
         fit = fit.spanning(plan.rule_alternatives + plan.path.remainder)
         other_lags = list(plan.path.alternatives.values())
         full = fit.spanning(other_lags)
-        chosen, rivals = full, list[Rival]()
+        chosen, solution, rivals = full, full.solution, list[Rival]()
         if sparse:
             selected, rivals = select_terms(fit, plan.path.autocovariance)
             chosen = selected.spanning(other_lags)
+            solution = replace(chosen.solution, absent=absent_p_values(chosen, full.solution))
         system = full.system.restricted(plan.support)  # without its factorisations
         return cls(
             recording,
             plan,
-            chosen.solution,
+            solution,
             chosen.strength,
             chosen.is_weak(),
             full.solution,
@@ -76,6 +80,11 @@ class DriftModel:
         """One for each equation."""
         return self.recording.nodes
 
+    @property
+    def held(self) -> list[str]:
+        """The names of the held inputs."""
+        return [name for column, name in enumerate(self.recording.measured) if column in self.step.held]
+
     @cached_property
     def function(self) -> Function:
         return Function(self.solution)
@@ -86,7 +95,7 @@ class DriftModel:
 
     @cached_property
     def links(self) -> Links:
-        return find_links(self.recording, self.solution, self.full)
+        return find_links(self.for_links or self)
 
     @property
     def concerns(self) -> list[str]:
@@ -128,7 +137,7 @@ class DriftModel:
         problem = Problem.of(series, self.function.design, self.step.is_map, self.step.held)
         values = runs.observed
         values[series.rows[:, None], series.nodes] = smoothed_states(problem, self.solution.coef.value)
-        return values
+        return values[:, : len(self.recording.measured)]
 
     def read(
         self, table: Table, targets: Table | None = None, time: Any = None, trajectory: Any = None

@@ -37,16 +37,22 @@ class _Field:
     def __init__(self, model: DriftModel, inputs: Mapping[Any, float]) -> None:
         self.owners, self.design = model.recording.node_columns("fixed_points()"), model.function.design
         self.coef, self.map_step = model.solution.coef, model.recording.dt if model.step.is_map else None
+        if model.recording.has_delayed_nodes:
+            raise ValueError(
+                "fixed_points() does not judge the stability of equations in which a node is delayed. Use "
+                "simulate from a constant history."
+            )
         if model.solution.lacks_rows.any():
             raise ValueError("There are too few rows for this basis, so its fixed points are arbitrary.")
         sample, self.is_weak = model.recording.sample, model.is_weak.any()  # first-order errors then fail
         self.centre, self.scale = sample.mean(axis=0), sample[:, self.owners].std(axis=0)
         self.scale[self.scale == 0] = 1
         self.sample = (sample - self.centre)[:, self.owners] / self.scale
-        held = column_positions(list(inputs), model.recording.columns, "inputs")
+        held = column_positions(list(inputs), model.recording.measured, "inputs")
         if set(held) & set(self.owners):
             raise ValueError("inputs may only give values for the columns that the model treats as inputs.")
         self.centre[held] = list(inputs.values())
+        self.centre = self.centre[model.recording.origins]
 
     def terms(self, points: np.ndarray) -> np.ndarray:
         states = np.tile(self.centre, (len(points), 1))

@@ -28,7 +28,7 @@ class LikelihoodModel(DriftModel):
         )
         full = solution = replace(model.full, terms=terms, coef=fit.full, counts=counts)
         if not np.array_equal(fit.used, full.used):
-            solution = Solution(terms, fit.coef, counts, fit.used, none, none)
+            solution = Solution(terms, fit.coef, counts, fit.used, none, none, fit.absent)
         widening, recording = walk_widening(solution, replace(recording, n_runs=fit.n_runs))
         solution, full = (
             replace(each, coef=replace(each.coef, influence=each.coef.influence * widening))

@@ -80,6 +80,7 @@ class Plan:
     longest_bridge: int | None = None
     coverage: float = 1.0  # the strength of perfect correlators that are blind to the baseline
     rough: Residuals | None = None  # of a first fit, which show the forces of any cycles
+    screened: np.ndarray | None = None  # the p-values of the terms that the design leaves out; else NaN
 
     def prepared(
         self, runs: Runs, residuals: Residuals | None = None, equation: DriftEquation | None = None

@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 
 from skhocc._runs import Runs, Table, read_runs
+from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span, units_agree
+from skhocc._runs.delays import Delays, delayed
 from skhocc._runs.order import UNRELATED, Seams, are_unrelated
 from skhocc._runs.outliers import Outliers
 from skhocc._runs.source import Source
@@ -20,7 +22,7 @@ SAMPLE_ROWS = 1000
 
 @dataclass(frozen=True)
 class Recording:
-    columns: list[str]
+    columns: list[str]  # the measured ones, then any delayed
     nodes: list[str]  # one for each equation
     owners: tuple[int, ...] | None  # each equation's column; None where X holds terms, not states
     dt: float
@@ -63,6 +65,31 @@ class Recording:
         )
         doubt = f"{UNRELATED} If so, the fit is no drift, or one that any measurement noise has biased."
         return recording.noting("order", doubt if are_unrelated(runs) else None)
+
+    @property
+    def delays(self) -> Delays:
+        return self.cleaning.delays
+
+    @property
+    def measured(self) -> list[str]:
+        return self.columns[: len(self.columns) - len(self.delays)]
+
+    @property
+    def origins(self) -> np.ndarray:
+        return self.delays.origins(len(self.measured))
+
+    @property
+    def has_delayed_nodes(self) -> bool:
+        return any(each.column in (self.owners or ()) for each in self.delays)
+
+    def with_delays(self, runs: Runs) -> "Recording":
+        """With the delayed columns of these runs."""
+        if runs.delays == self.delays:
+            return self
+        check_margins(runs, 0, 1)
+        sample = runs.values[runs.spread_rows(SAMPLE_ROWS)].astype(float)
+        cleaning = replace(self.cleaning, delays=runs.delays)
+        return replace(self, columns=runs.names, sample=sample, cleaning=cleaning)
 
     def node_columns(self, purpose: str) -> list[int]:
         """Each equation's column, for a `purpose` that needs to know which node is which."""
@@ -124,6 +151,13 @@ class Recording:
                 "one step, drop the index with X.reset_index(drop=True); else fit with dynamics='flow'."
             )
 
+    def states_of(self, table: Table) -> np.ndarray:
+        """New rows as they are, with any delayed columns."""
+        if not self.delays:
+            return table.values
+        runs = delayed(self.read(table, None, None, None).between_empty_rows(), self.delays)
+        return runs.in_order(runs.values)
+
     def read(self, table: Table, targets: Table | None, time: Any, trajectory: Any) -> Runs:
         """New runs, not yet cleaned, with time in the unit that the model's rates are per."""
         check_targets(targets, self.nodes)
@@ -135,4 +169,6 @@ class Recording:
                 f"The model's rates are per {self.unit}, with dt={self.dt:.6g}, but this X has steps of "
                 f"{runs.dt:.6g} ({runs.unit}). Give it the same kind of index as in fit."
             )
+        if self.delays and runs.count(0, 1) and not np.isclose(runs.dt, self.dt, rtol=0.02, atol=0):
+            raise ValueError(f"The delays count steps of {self.dt:.6g}, but X has steps of {runs.dt:.6g}.")
         return runs

@@ -70,7 +70,7 @@ _REMEMBERED: dict[tuple, _Test] = {}
 
 
 def powers(runs: Runs, order: int) -> Terms:
-    return terms_of(affordable_powers(runs, order), runs.table)
+    return terms_of(affordable_powers(runs, order), runs.clean_table)
 
 
 def affordable_powers(runs: Runs, order: int) -> Basis:

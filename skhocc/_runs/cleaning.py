@@ -1,6 +1,6 @@
 """From runs that may hold NaN and dirt, to runs that can be summed."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from skhocc._runs.alignment import source_columns
 from skhocc._runs.bridging import LONGEST_SPAN, are_holes, bridged, faithful_spans
 from skhocc._runs.cells import Mark, spare
+from skhocc._runs.delays import Delays, delayed
 from skhocc._runs.outliers import check_outliers, listed_marks
 from skhocc._runs.runs import Runs
 from skhocc._runs.screening import continuous_columns, screen, screen_codes
@@ -26,6 +27,7 @@ class Cleaning:
     is_plain: bool = False  # nothing is bridged, and only codes are looked for
     is_forced: bool = False  # gaps are bridged even where the state moves too much across them
     continuous: tuple[int, ...] = ()  # the columns that are stuck if they rest throughout a piece
+    delays: Delays = field(default_factory=Delays)
 
     @classmethod
     def of(cls, runs: Runs, outliers: Any, **settings: Any) -> "Cleaning":
@@ -33,6 +35,9 @@ class Cleaning:
         return cls(outliers, continuous=continuous_columns(runs), **settings)
 
     def __call__(self, runs: Runs) -> Runs:
+        return delayed(self._mended(runs), self.delays)
+
+    def _mended(self, runs: Runs) -> Runs:
         sources, factors = (None if runs.targets is None else source_columns(runs)) or (None, np.empty(0))
         can_bridge = not self.is_plain and (runs.targets is None or sources is not None)
         states = range(len(runs.names)) if self.holds_states else sources or ()

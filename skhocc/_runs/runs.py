@@ -1,6 +1,6 @@
 """Unbroken stretches of rows."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Any
@@ -11,6 +11,7 @@ import pandas as pd
 from skhocc._runs.cells import Cells
 from skhocc._runs.clock import Pace, steps_between
 from skhocc._runs.cycles import Cycles
+from skhocc._runs.delays import Delays
 from skhocc._runs.table import Table, nan_rows, row_slices
 from skhocc._runs.window import Window, pieces_of
 
@@ -42,11 +43,20 @@ class Runs:
     is_counted: bool  # the rows came with neither times nor an index
     cells: Cells | None = None  # where any were missing or marked
     cycles: Cycles | None = None
+    delays: Delays = field(default_factory=Delays)
     _spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        return self.table.names
+        return self.delays.names(self.table.names)
+
+    @property
+    def origins(self) -> np.ndarray:
+        return self.delays.origins(len(self.table.names))
+
+    def with_copies(self, columns: Iterable[int]) -> tuple[int, ...]:
+        """These measured columns, and their delayed copies."""
+        return tuple(np.flatnonzero(np.isin(self.origins, list(columns))).tolist())
 
     @cached_property
     def has_bridges(self) -> bool:
@@ -67,7 +77,15 @@ class Runs:
     @property
     def clean_table(self) -> Table:
         """For a transformer to be fitted on."""
+        if self.delays:
+            return replace(self.table, values=self.values, labels=pd.Index(self.names, dtype=object))
         return self.table if self.cells is None else replace(self.table, values=self.values)
+
+    @property
+    def measured_table(self) -> Table:
+        """The same, without any delayed columns."""
+        size = len(self.table.names)
+        return replace(self.table, values=self.values[:, :size]) if self.delays else self.clean_table
 
     @property
     def observed(self) -> np.ndarray:
@@ -164,7 +182,9 @@ class Runs:
         states -= states[self.starts[np.searchsorted(self.starts, np.arange(len(states)), side="right") - 1]]
         cells = None if self.cells is None or self.cells.sources is None else self.cells.of_sources()
         table = replace(self.table, values=states, labels=None)
-        return replace(self, table=table, values=states, targets=None, cells=cells, cycles=None)
+        return replace(
+            self, table=table, values=states, targets=None, cells=cells, cycles=None, delays=Delays()
+        )
 
     def with_step(self, dt: float, unit: str) -> "Runs":
         """The same rows, with time in the `unit` in which one step is `dt`."""
@@ -230,7 +250,7 @@ class Runs:
                 usable &= self.has_margins(rows - self.cells.oldest[rows * usable], before, after)
         values = pieces_of(self.values, starts - before, before + length + after)
         targets = steps = None
-        if usable is not None and (self.cells is not None or self.table.has_nan):
+        if usable is not None and (self.cells is not None or self.table.has_nan or self.delays):
             values = self.finite(values)
         if self.targets is not None:
             targets = pieces_of(self.targets, starts - before, before + length + after)
@@ -253,11 +273,15 @@ class Runs:
 
     def like(self, values: np.ndarray, columns: Any) -> Any:
         """Results for each row, in the caller's order and container."""
-        if self.rows is not None:
-            restored = np.full((len(self.table.values), *values.shape[1:]), np.nan)
-            restored[self.rows] = values
-            values = restored
-        return self.table.like(values, columns)
+        return self.table.like(self.in_order(values), columns)
+
+    def in_order(self, values: np.ndarray) -> np.ndarray:
+        """Results for each row, in the table's order."""
+        if self.rows is None:
+            return values
+        restored = np.full((len(self.table.values), *values.shape[1:]), np.nan)
+        restored[self.rows] = values
+        return restored
 
     def finite(self, pieces: np.ndarray) -> np.ndarray:
         """With a real row standing in for NaN: any basis can be evaluated on it."""

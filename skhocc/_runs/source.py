@@ -53,10 +53,10 @@ class Source:
         from dask import delayed
 
         job = delayed(_Job(prepare, summing, margin, pilot.pace, pilot.dt, pilot.unit), traverse=False)
-        sums, tail = [], None
+        sums, tail, count = [], None, margin + CONTEXT + pilot.delays.longest
         for partition in self._partitions.delayed:
             sums.append(delayed(_Job.run)(job, tail, partition, len(self._partitions.delayed)))
-            tail = delayed(_last_rows)(tail, delayed(_ending)(partition, margin + CONTEXT), margin + CONTEXT)
+            tail = delayed(_last_rows)(tail, delayed(_ending)(partition, count), count)
         while len(sums) > 1:
             sums = [delayed(_joined)(*sums[start : start + 4]) for start in range(0, len(sums), 4)]
         return sums[0].compute()

@@ -23,16 +23,18 @@ def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajector
     drift.model_.recording.node_columns("forecast")
     model, table = read_runnable(drift, "drift"), read_table(X, fitted=drift)
     steps = int(check_scalar(steps, "steps", Integral, min_val=1))
-    check_output_size(len(table.values), steps + 1, len(model.columns))
+    check_output_size(len(table.values), steps + 1, len(model.columns) + len(model.delays))
     origins, table = _origins(table, time, trajectory), _without_glitches(drift, table, time, trajectory)
     known = np.flatnonzero(~np.isnan(table.values).any(axis=1))
     ahead, inputs = np.full(len(known), steps), None
-    if model.inputs and len(known):
+    if (model.inputs or model.delays) and len(known):
         known, ahead, inputs = _later_inputs(
             drift.model_.recording.read(table, None, time, trajectory).complete(), model, steps
         )
 
     result, rows = np.full((len(origins), steps, len(model.nodes)), np.nan), table.values[known].astype(float)
+    if inputs is not None:
+        rows = np.hstack([rows, inputs[:, 0, len(model.inputs) :]])
     if len(known):
         dynamics, substeps = model.dynamics(None, rows), model.substeps(substeps, model.dt, rows)
     for length in np.unique(ahead[ahead > 0]):
@@ -63,17 +65,17 @@ def _without_glitches(drift: Any, table: Table, time: Any, trajectory: Any) -> T
 
 
 def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows of X in runs, how many steps each run goes on after them, and the inputs on those steps."""
+    """The rows of X that have a past, how many steps each run goes on after them, and the inputs on those steps."""
     if runs.count(0, 1) and (runs.steps is not None or not np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)):
         raise ValueError(
-            f"The inputs are read from the later rows of X, so it must be evenly sampled at the model's "
+            f"Inputs and delays are read from the rows of X, so it must be evenly sampled at the model's "
             f"step, {model.dt:.6g}. For other inputs, use simulate."
         )
-    rows = np.flatnonzero(runs.has_margins(np.arange(len(runs.values)), 0, 0))
+    rows = np.flatnonzero(runs.has_margins(np.arange(len(runs.values)), model.delays.longest, 0))
     last = runs.stops[np.searchsorted(runs.starts, rows, side="right") - 1] - 1
-    later = np.minimum(rows[:, None] + np.arange(steps + 1), last[:, None])
+    inputs = model.driving(runs.values, rows[:, None] + np.arange(steps + 1), last[:, None, None])
     positions = rows if runs.rows is None else runs.rows[rows]
-    return positions, np.minimum(last - rows, steps), runs.values[:, model.inputs][later]
+    return positions, np.minimum(last - rows if model.inputs else np.full(len(rows), steps), steps), inputs
 
 
 def _origins(table: Table, time: Any, trajectory: Any) -> pd.Index:

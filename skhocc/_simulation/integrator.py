@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.utils import check_random_state
 
 from skhocc._model.step import Step
+from skhocc._runs.delays import Delays
 from skhocc._runs.table import MOST_OUTPUT_BYTES
 from skhocc._simulation.field import Field
 
@@ -32,6 +33,7 @@ class Dynamics:
     nodes: Sequence[int]
     limits: np.ndarray  # the size of each node beyond which it has diverged
     step: Step = field(default_factory=Step)
+    delays: Delays = field(default_factory=Delays)  # the last columns
 
     def run(
         self,
@@ -46,7 +48,8 @@ class Dynamics:
     ) -> np.ndarray:
         """The nodes from the start on, `(n_paths, n_steps + 1, n_nodes)`.
 
-        `starts` is `(n_paths, n_nodes)`, and `inputs` is `(n_paths or 1, n_steps + 1, n_inputs)`.
+        `starts` is `(n_paths, n_nodes)`, and `inputs` is `(n_paths or 1, n_steps + 1, n_inputs)`. A delayed
+        node is an input, too, which is read only as far as it lies before the start.
         """
         from skhocc._simulation import kernel
 
@@ -58,11 +61,25 @@ class Dynamics:
         nodes = np.array(self.nodes, np.uintp)
         others = np.setdiff1d(np.arange(states.shape[1]), self.nodes).astype(np.uintp)
         is_held = np.isin(others, self.step.held)
-        layout = nodes, others, is_held, self.limits, noise.coef.shape[0], not any(noise.products)
+        echoes = [
+            (place, self.nodes.index(column), rows)
+            for place, (column, rows) in enumerate(self.delays, len(others) - len(self.delays))
+            if column in self.nodes
+        ]
+        layout = (
+            nodes,
+            others,
+            is_held,
+            np.array(echoes, np.intp).reshape(-1, 3),
+            self.limits,
+            noise.coef.shape[0],
+            not any(noise.products),
+        )
         scheme = float(dt), int(substeps), float(memory), self.step.is_map
         inputs = np.array(inputs, dtype=float, order="C")
         if self.drift.program.foreign or noise.program.foreign:
             fields = _Watched(self.drift), _Watched(noise)
+            inputs = np.repeat(inputs, n_paths // len(inputs), axis=0) if echoes else inputs
             states, inputs, by_step = (np.moveaxis(each, 0, -1) for each in (states, inputs, out))
             with np.errstate(all="ignore"):
                 step = kernel.follow(*fields, layout, scheme, states, inputs, by_step, rng)

@@ -50,8 +50,9 @@ def follow(
     Heun's method for the drift and Euler's for the noise, which keeps the calculus Ito's. With `memory`, the
     noise is an Ornstein-Uhlenbeck process of that correlation time and the same total intensity. An input
     that is not held takes the value of its nearer sample, so it need not be smooth. A map takes Euler's step.
+    Each of the `echoes` is an input, the node that it repeats, and the steps that it lags behind.
     """
-    nodes, input_columns, is_held, limits, n_elements, is_constant = layout
+    nodes, input_columns, is_held, echoes, limits, n_elements, is_constant = layout
     dt, substeps, memory, is_map = scheme
     size, h, paths = len(nodes), dt / substeps, state.shape[1:]
     decay = np.exp(-h / memory) if memory > 0 else 0.0
@@ -92,6 +93,9 @@ def follow(
                     return step
         for node in range(size):
             out[step, node] = state[nodes[node]]
+        for each in range(len(echoes)):
+            if step + echoes[each, 2] < len(inputs):
+                inputs[step + echoes[each, 2], echoes[each, 0]] = out[step, echoes[each, 1]]
     return -1
 
 

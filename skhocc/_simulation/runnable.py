@@ -15,6 +15,7 @@ from skhocc._model import DriftModel
 from skhocc._model.noise.model import NoiseModel
 from skhocc._model.step import Step
 from skhocc._runs.clock import units_agree
+from skhocc._runs.delays import Delays
 from skhocc._runs.table import listing
 from skhocc._simulation.field import Field
 from skhocc._simulation.integrator import Divergence, Dynamics
@@ -44,6 +45,7 @@ class Runnable:
     sample: np.ndarray | None  # rows of the data, which a Pipeline does not keep
     step: Step | None  # of the drift; None for a noise that was fitted to given residuals
     is_noise: bool
+    delays: Delays  # of the further columns that the field reads
 
     @property
     def node_names(self) -> list[str]:
@@ -54,16 +56,25 @@ class Runnable:
         return sorted(set(range(len(self.columns))) - set(self.nodes))
 
     def dynamics(self, noise: "Runnable | None", starts: np.ndarray) -> Dynamics:
-        """`starts` holds whole rows, inputs included."""
+        """`starts` holds whole rows, inputs and delayed columns included."""
         sizes = np.abs(self._probe(starts)).max(axis=0, initial=0)
         sizes = np.maximum(sizes, np.abs(starts).max(axis=0, initial=0))[self.nodes]
         limits = np.full(len(sizes), np.inf) if self.sample is None else RUNAWAY * sizes
-        return Dynamics(
-            self.field, None if noise is None else noise.field, self.nodes, limits, self.step or Step()
-        )
+        kicks = None if noise is None else noise.field
+        return Dynamics(self.field, kicks, self.nodes, limits, self.step or Step(), self.delays)
+
+    def driving(self, values: np.ndarray, rows: np.ndarray, last: np.ndarray | int) -> np.ndarray:
+        """The inputs and the delayed columns at these `rows` of the measured `values`, as far as `last`."""
+        columns = np.array([*self.inputs, *(each.column for each in self.delays)], np.intp)
+        shifts = np.array([0] * len(self.inputs) + [each.rows for each in self.delays], np.intp)
+        return values[np.minimum(rows[..., None] - shifts, last), columns].astype(float)
 
     def substeps(self, given: Any, dt: float, starts: np.ndarray) -> int:
         """For "auto", enough to follow the fastest motion, and no longer than the data's step."""
+        if self.delays and not np.isclose(dt, self.dt, rtol=1e-6, atol=0):
+            raise ValueError(
+                f"The model's delays count steps of {self.dt:.6g}, so dt must be that, or left out."
+            )
         if self.step is not None and self.step.is_map:
             jumps = round(dt / self.dt)
             if not np.isclose(dt, jumps * self.dt, rtol=1e-6, atol=0) or given not in ("auto", jumps):
@@ -117,7 +128,7 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
     function, recording = model.function, model.recording
     products = [term.factors for term in function.design.terms.terms]
     labels = pd.Index(first.feature_names_in_) if hasattr(first, "feature_names_in_") else None
-    columns, owners = recording.columns, recording.owners
+    columns, owners = recording.measured, recording.owners
     if steps:
         if not function.design.terms.are_columns:
             raise ValueError(
@@ -138,7 +149,9 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
     sample = None if steps else recording.sample
     is_noise, drift = (True, model.drift) if isinstance(model, NoiseModel) else (False, model)
     step, dt, unit = drift.step if drift else None, recording.dt, recording.unit
-    return Runnable(Field(equations), columns, labels, list(owners), dt, unit, sample, step, is_noise)
+    return Runnable(
+        Field(equations), columns, labels, list(owners), dt, unit, sample, step, is_noise, recording.delays
+    )
 
 
 def check_pair(drift: Runnable, noise: Runnable | None) -> None:

@@ -41,6 +41,7 @@ def simulate(
         Likewise. Without it, the dynamics are deterministic.
     x0 : Series, dict, DataFrame or array of shape (n_nodes,) or (n_paths, n_nodes)
         The start, or one for each path. A row of the fitted frame will do, and its label starts the clock.
+        With ``delays``, several rows are the history up to the start, and a single one has always held.
     n_steps : int
         The number of steps after the start.
     dt : float or timedelta, optional
@@ -80,16 +81,19 @@ def simulate(
     if dt is not None and not 0 < check_scalar(dt, "dt", Real) < np.inf:
         raise ValueError(f"dt must be a positive number; got {dt!r}.")
     dt = float(dt or model.dt)
+    x0 = _as_rows(x0)
     starts, label = _starts(x0, model)
     is_ensemble = n_paths is not None or len(starts) > 1
     n_paths = len(starts) if n_paths is None else int(check_scalar(n_paths, "n_paths", Integral, min_val=1))
     if len(starts) not in (1, n_paths):
         raise ValueError(f"x0 holds {len(starts)} starts, but n_paths={n_paths}. Give one, or one for each.")
-    check_output_size(n_paths, n_steps + 1, len(model.columns))
+    check_output_size(n_paths, n_steps + 1, len(model.columns) + len(model.delays))
     driving, times = _inputs(inputs, model, n_steps), time_index(label, n_steps, dt, model.unit)
 
-    rows = np.empty((len(starts), len(model.columns)))
-    rows[:, model.nodes], rows[:, model.inputs] = starts, driving[0]
+    if model.delays:
+        driving = _with_history(x0, driving, model)
+    rows = np.empty((len(starts), len(model.nodes) + driving.shape[1]))
+    rows[:, model.nodes], rows[:, np.setdiff1d(range(rows.shape[1]), model.nodes)] = starts, driving[0]
     try:
         paths = model.dynamics(noise_model, rows).run(
             np.broadcast_to(starts, (n_paths, len(model.nodes))),
@@ -108,20 +112,42 @@ def simulate(
     return pd.DataFrame(paths.reshape(-1, len(model.nodes)), times, model.node_names, copy=False)
 
 
-def _starts(x0: Any, model: Runnable) -> tuple[np.ndarray, Any]:
-    """The nodes at each start, and the label of a single start."""
+def _as_rows(x0: Any) -> pd.DataFrame | np.ndarray:
     if (converted := as_pandas(x0)) is not x0:
         table, index = with_index(x0)
         x0 = converted if converted.ndim == 1 else table if index is None else table.set_axis(index)
     if isinstance(x0, Mapping):
         x0 = pd.Series(x0)
-    label = x0.name if isinstance(x0, pd.Series) else None
-    if isinstance(x0, pd.DataFrame) and len(x0) == 1:
-        label = x0.index[0]
     if isinstance(x0, pd.Series):
-        x0 = x0.to_frame().T.infer_objects()
-    starts = _columns(x0 if isinstance(x0, pd.DataFrame) else np.atleast_2d(x0), "x0", model, model.nodes)
-    return starts, label[-1] if isinstance(label, tuple) else label
+        label = x0.name[-1] if isinstance(x0.name, tuple) else x0.name
+        return x0.to_frame().T.infer_objects().set_axis(pd.Index([label], dtype=object))
+    return x0 if isinstance(x0, pd.DataFrame) else np.atleast_2d(x0)
+
+
+def _starts(x0: pd.DataFrame | np.ndarray, model: Runnable) -> tuple[np.ndarray, Any]:
+    """The nodes at each start, and the label of a single start."""
+    x0 = getattr(x0, "iloc", x0)[-1:] if model.delays else x0
+    label = x0.index[0] if isinstance(x0, pd.DataFrame) and len(x0) == 1 else None
+    return _columns(x0, "x0", model, model.nodes), label[-1] if isinstance(label, tuple) else label
+
+
+def _with_history(x0: pd.DataFrame | np.ndarray, inputs: np.ndarray, model: Runnable) -> np.ndarray:
+    """The inputs and the delayed columns. An input that `x0` lacks has always had its first value."""
+    longest = model.delays.longest
+    if 1 < len(x0) <= longest:
+        raise ValueError(
+            f"With delays, x0 is the history up to the start, which takes {longest + 1} rows; got {len(x0)}. "
+            "A single row stands for a constant history."
+        )
+    x0, values = (
+        getattr(x0, "iloc", x0)[-longest - 1 :],
+        np.zeros((longest + len(inputs), len(model.columns))),
+    )
+    values[: longest + 1, model.inputs] = inputs[0]
+    known = [*range(len(model.columns))] if x0.shape[1] >= len(model.columns) else model.nodes
+    values[: longest + 1, known] = _columns(x0, "x0", model, known)
+    values[longest:, model.inputs] = inputs
+    return model.driving(values, longest + np.arange(len(inputs)), len(values))
 
 
 def _inputs(inputs: Any, model: Runnable, n_steps: int) -> np.ndarray:

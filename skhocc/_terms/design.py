@@ -19,7 +19,7 @@ class Design:
     numbers however many terms its nodes own. Values come as `n_shared + n_equations * n_own` rows.
 
     `owners` gives, for each equation, the column whose terms it holds. A `dense` design treats all terms
-    as shared, and leaves ownership to the support.
+    as shared, and leaves ownership to the support. With a mask of `own` terms, each holds just those.
     """
 
     def __init__(
@@ -29,19 +29,22 @@ class Design:
         intercept: bool = True,
         *,
         dense: bool = False,
+        own: np.ndarray | None = None,
         variance: np.ndarray | None = None,
     ) -> None:
         self.terms, self.owners, self.intercept, self.dense = terms, list(owners), intercept, dense
-        self.variance = variance
+        self.own, self.variance = own, variance
         groups: dict[int, list[int]] = {}
         for position, term in enumerate(terms.terms):
             groups.setdefault(SHARED if dense else term.owner, []).append(position)
-        shared = [INTERCEPT] * intercept + groups.pop(SHARED, [])
-        own = [groups.get(owner, []) for owner in owners]
-        self.n_shared, self.n_own = len(shared), max(map(len, own))
+        shared, lists = groups.pop(SHARED, []), [groups.get(owner, []) for owner in owners]
+        if own is not None:
+            shared, lists = [], [np.flatnonzero(each).tolist() for each in own]
+        shared = [INTERCEPT] * intercept + shared
+        self.n_shared, self.n_own = len(shared), max(map(len, lists))
         self._check_size()
-        own = [positions + [PADDING] * (self.n_own - len(positions)) for positions in own]
-        self.index = np.array([shared + positions for positions in own], dtype=np.intp)
+        lists = [positions + [PADDING] * (self.n_own - len(positions)) for positions in lists]
+        self.index = np.array([shared + positions for positions in lists], dtype=np.intp)
 
     @cached_property
     def program(self) -> Program:
@@ -58,7 +61,9 @@ class Design:
         factors = (factor for term in self.terms.terms for factor in term.factors)
         if variance is self.variance or not any(factor.is_correctable for factor in factors):
             return self
-        return Design(self.terms, self.owners, self.intercept, dense=self.dense, variance=variance)
+        return Design(
+            self.terms, self.owners, self.intercept, dense=self.dense, own=self.own, variance=variance
+        )
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Views of the shared rows, `(n_shared, ...)`, and the own ones, `(n_equations, n_own, ...)`."""

@@ -107,12 +107,16 @@ class Terms:
     def names(self) -> np.ndarray:
         """A column whose own name is that of another term, or of the intercept, is put in brackets."""
         names = np.array([self._name(term.factors) for term in self.terms], dtype=object)
-        is_bare = np.array([_is_bare(term.factors) for term in self.terms], bool)
-        others = {"1", *names[~is_bare]}
-        for position in np.flatnonzero(is_bare & (not self.are_columns)):
+        others = {"1", *names[~self.are_bare]}
+        for position in np.flatnonzero(self.are_bare & (not self.are_columns)):
             while names[position] in others:
                 names[position] = f"({names[position]})"
         return names
+
+    @cached_property
+    def are_bare(self) -> np.ndarray:
+        """Which terms are simply a column."""
+        return np.array([_is_bare(term.factors) for term in self.terms], bool)
 
     @cached_property
     def owners(self) -> np.ndarray:
@@ -140,7 +144,7 @@ class Terms:
 
     @property
     def is_linear(self) -> bool:
-        return not self.are_columns and all(_is_bare(term.factors) for term in self.terms)
+        return not self.are_columns and bool(self.are_bare.all())
 
     def check_owners(self, nodes: Sequence[int] | None) -> None:
         if nodes is None and np.any(self.owners != SHARED):
@@ -207,7 +211,7 @@ def _is_bare(factors: tuple[Factor, ...]) -> bool:
 
 
 def _operand(name: str) -> str:
-    return name if re.fullmatch(r"[\w.]+", name) else f"({name})"
+    return name if re.fullmatch(r"[\w.]+(\[k-\d+\])?", name) else f"({name})"
 
 
 def _times(multiple: int, name: str) -> str:

@@ -18,12 +18,13 @@ from skhocc._wrappers import unwrapped
 class Transform:
     transformer: Any
     labels: pd.Index | None
+    n_columns: int | None = None  # that it reads, where more may follow
 
     def prepare(self, rows: np.ndarray) -> Any:
         return rows if self.labels is None else pd.DataFrame(rows, columns=self.labels, copy=False)
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:
-        values = self.transformer.transform(self.prepare(rows))
+        values = self.transformer.transform(self.prepare(rows[:, : self.n_columns]))
         return np.asarray(values.toarray() if sparse.issparse(values) else values, dtype=float)
 
 
@@ -34,7 +35,7 @@ def foreign_terms(transformer: Any, table: Table) -> Terms:
             f"A basis must be a transformer, such as PolynomialBasis(order=2); got {transformer!r}."
         )
     rows = table.values[~np.isnan(table.values).any(axis=1)] if table.has_nan else table.values
-    transform = Transform(clone(transformer), table.labels)
+    transform = Transform(clone(transformer), table.labels, rows.shape[1])
     transform.transformer.fit(transform.prepare(rows), None)
     sample = rows[:: len(rows) // 16 + 1]
     if (names := _names_out(transform.transformer)) is None:

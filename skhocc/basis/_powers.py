@@ -6,6 +6,7 @@ from itertools import combinations_with_replacement
 from math import comb
 from typing import Any
 
+from skhocc._parameters import one_of
 from skhocc._runs import Table
 from skhocc._terms import Factor, Term, Terms, check_term_count
 from skhocc.basis._base import Basis, checked_order, chosen_columns
@@ -18,6 +19,9 @@ class PolynomialBasis(Basis):
     ----------
     order : int, default=2
         The highest total degree.
+    interactions : bool, default=True
+        Whether to include products of different columns. Without them, each source acts through its own
+        powers, and the terms grow only in proportion to the columns.
     columns : list of str or int, optional
         The columns to use, by name or position. By default, all.
 
@@ -28,12 +32,14 @@ class PolynomialBasis(Basis):
     ['x', 'y', 'x^2', 'x y', 'y^2']
     """
 
-    def __init__(self, order: int = 2, *, columns: Any = None) -> None:
+    def __init__(self, order: int = 2, *, interactions: bool = True, columns: Any = None) -> None:
         self.order = order
+        self.interactions = interactions
         self.columns = columns
 
     def list_terms(self, table: Table) -> Terms:
-        monomials = _monomials(chosen_columns(self.columns, table), checked_order(self.order))
+        listed = _monomials if one_of(self.interactions, "interactions", (False, True)) else _powers
+        monomials = listed(chosen_columns(self.columns, table), checked_order(self.order))
         return Terms(
             tuple(table.names),
             tuple(Term(tuple(Factor("power", *power) for power in each)) for each in monomials),
@@ -106,6 +112,11 @@ class NetworkBasis(Basis):
             for column in columns
         ]
         return Terms(tuple(table.names), (*linear, *own))
+
+
+def _powers(columns: Sequence[int], order: int) -> Iterator[list[tuple[int, int]]]:
+    check_term_count(len(columns) * order)
+    return ([(column, degree)] for degree in range(1, order + 1) for column in columns)
 
 
 def _monomials(columns: Sequence[int], order: int) -> Iterator[list[tuple[int, int]]]:

@@ -7,28 +7,23 @@ from functools import reduce
 from numbers import Integral
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from skhocc._estimators.base import DriftEstimator, read_like, read_scored
 from skhocc._estimators.drift.incremental import FIRST_ROWS, Progress, Recent, shows_bias
-from skhocc._estimators.drift.problem import (
-    given_choices,
-    given_method,
-    plan_problem,
-    read_problem,
-)
-from skhocc._inference.fit import fit_recording
-from skhocc._model import DriftModel, Recording
+from skhocc._estimators.drift.problem import given_method, pose, read_problem
+from skhocc._model import DriftModel
+from skhocc._model.diagnostics import noting_shared_noise
 from skhocc._model.fixed_points import find_fixed_points
 from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.method import by_likelihood, is_rather_a_flow
-from skhocc._model.plan import Given
-from skhocc._model.random_walk import allowing_for_walks
+from skhocc._model.past import looking_back
 from skhocc._model.score import drift_score
-from skhocc._parameters import one_of
+from skhocc._model.solving import Task
 from skhocc._progress import counted, stage
 from skhocc._report import stderr_by_place
-from skhocc._runs import Runs, Table, read_table
+from skhocc._runs import Table, read_table
 from skhocc._runs.clock import Span
 from skhocc._runs.pieces import Rows
 from skhocc._runs.source import Source
@@ -92,6 +87,9 @@ class HOCCRegressor(DriftEstimator):
         If any names the constant, ``"1"``, only those that do have one.
     inputs : list of str or int, optional
         Columns that drive the system and have no equation of their own.
+    delays : int, dict or "auto", optional
+        Earlier values that the basis sees as further columns, named like ``u[k-15]``. ``{"u": [15]}`` gives
+        them by column, in samples or as timedeltas; ``3`` gives all columns the delays 1, 2 and 3.
     fit_intercept : bool, default=True
         Whether each equation has a constant term.
     verbose : bool, default=False
@@ -104,7 +102,7 @@ class HOCCRegressor(DriftEstimator):
     intercept_, intercept_stderr_ : ndarray of shape (n_nodes,)
     term_names_ : ndarray of shape (n_terms,)
     node_names_ : ndarray of shape (n_nodes,)
-    method_, dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_, baseline_
+    method_, dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_, baseline_, delays_
         The choices that were given or made. As parameters, they give the same coefficients again.
         ``measurement_noise_`` has a variance for each node, which is zero where none is evident.
     outliers_ : DataFrame
@@ -141,6 +139,7 @@ class HOCCRegressor(DriftEstimator):
         correlators: Any = None,
         support: Any = None,
         inputs: Any = None,
+        delays: Any = None,
         fit_intercept: bool = True,
         verbose: bool = False,
     ) -> None:
@@ -160,6 +159,7 @@ class HOCCRegressor(DriftEstimator):
         self.correlators = correlators
         self.support = support
         self.inputs = inputs
+        self.delays = delays
         self.fit_intercept = fit_intercept
         self.verbose = verbose
 
@@ -181,16 +181,17 @@ class HOCCRegressor(DriftEstimator):
         X, y, time, trajectory = source.pilot
         table, targets = read_table(X), read_targets(y)
         method = given_method(self, source)
-        runs, recording, given = self._read(table, targets, time, trajectory, method != "correlations")
-        model = self._solve(source, runs, recording, given)
+        task = self._pose(table, targets, time, trajectory, method != "correlations")
+        model, runs, given = self._solve(source, task), task.runs, task.given
+        method = "correlations" if task.recording.has_delayed_nodes else method
         with counted(self.verbose and method != "correlations", "Likelihood"):
             if method != "correlations" and given.dynamics is None and is_rather_a_flow(model, runs):
-                model = self._solve(source, runs, recording, replace(given, dynamics="flow"))
+                model = self._solve(source, replace(task, given=replace(given, dynamics="flow")))
             progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), runs.pace)
             if method != "correlations":
                 model = by_likelihood(model, runs, given, self.sparse, method == "likelihood")
-        if recording.cleaning.is_forced and model.method != "likelihood":
-            model = self._solve(source, *self._read(table, targets, time, trajectory))
+        if task.recording.cleaning.is_forced and model.method != "likelihood":
+            model = self._solve(source, self._pose(table, targets, time, trajectory))
         self._adopt(model, table)
         self._progress = None if source.is_lazy else progress
         return self
@@ -217,7 +218,7 @@ class HOCCRegressor(DriftEstimator):
         progress = progress or Progress(Recent())
         if progress.pace is None:
             recent = progress.recent.then(chunk)
-            if not recent.has_rows(FIRST_ROWS + (int(self.lag) if isinstance(self.lag, Integral) else 0)):
+            if not recent.has_rows(FIRST_ROWS + self._given_margin()):
                 self._progress = Progress(recent)
                 return self
             model, progress = self._afresh(reduce(Rows.then, [*progress.recent.pieces, chunk]), recent)
@@ -231,10 +232,18 @@ class HOCCRegressor(DriftEstimator):
         self._progress = progress
         return self
 
+    def _given_margin(self) -> int:
+        """The earlier rows that the parameters ask for."""
+        delays = np.hstack([0, *self.delays.values()]) if isinstance(self.delays, Mapping) else [self.delays]
+        return sum(
+            max((int(each) for each in part if isinstance(each, Integral)), default=0)
+            for part in ([self.lag], delays)
+        )
+
     def _afresh(self, rows: Rows, recent: Recent) -> tuple[DriftModel, Progress]:
-        runs, recording, given = self._read(*rows.arguments)
-        model = self._solve(Source(rows.table), runs, recording, given)
-        return model, Progress.after_fit(model, rows, runs.pace, recent)
+        task = self._pose(*rows.arguments)
+        model = self._solve(Source(rows.table), task)
+        return model, Progress.after_fit(model, rows, task.runs.pace, recent)
 
     def _reviewed(self, model: DriftModel, progress: Progress) -> tuple[DriftModel, Progress]:
         """Or the fit to the recent rows, if those are all, or if they show the sums so far to be biased."""
@@ -251,34 +260,20 @@ class HOCCRegressor(DriftEstimator):
                 return replace(again, recording=recording), anew
         return model, replace(progress, review=2 * recent.n_rows)
 
-    def _read(
+    def _pose(
         self, table: Table, y: Table | None, time: Any, trajectory: Any, may_force: bool = False
-    ) -> tuple[Runs, Recording, Given]:
-        one_of(self.sparse, "sparse", (False, True))
-        runs, recording = read_problem(self, table, y, time, trajectory, may_force)
-        return runs, recording, given_choices(self, runs, recording)
+    ) -> Task:
+        return pose(self, *read_problem(self, table, y, time, trajectory, may_force))
 
-    def _solve(self, source: Source, runs: Runs, recording: Recording, given: Given) -> DriftModel:
+    def _solve(self, source: Source, task: Task) -> DriftModel:
         """By correlations."""
-        with stage(self.verbose, "Choosing the lag", delay=0.5):
-            plan = plan_problem(self, runs, recording, given)
-        with stage(self.verbose, "Summing"):
-            fit, outliers = fit_recording(
-                source,
-                plan.prepared(runs),
-                plan.equation,
-                plan.support,
-                is_tapered=plan.is_tapered,
-                prepare=lambda piece: plan.prepared(recording.cleaning(piece)),
-            )
-        fit, recording = allowing_for_walks(fit, recording.read_from(source, runs, outliers))
-        return DriftModel.of(recording, plan, fit, self.sparse)
+        return noting_shared_noise(looking_back(task.solve(source, self.verbose), task, source), task.runs)
 
     def _adopt(self, model: DriftModel, table: Table | None) -> None:
         super()._adopt(model, table)
         solution, design = model.solution, model.solution.terms.design
         self.method_, self.dynamics_ = model.method, model.step.dynamics
-        self.held_ = [model.recording.columns[column] for column in model.step.held]
+        self.held_, self.delays_ = model.held, model.recording.delays.by_name(model.recording.measured)
         self.term_names_ = design.terms.names
         self.coef_, self.intercept_ = design.by_term(solution.coef.value)
         self.coef_stderr_, self.intercept_stderr_ = design.by_term(stderr_by_place(solution))

@@ -76,9 +76,11 @@ class Progress:
     @classmethod
     def after_fit(cls, model: DriftModel, rows: Rows, pace: Pace, recent: Recent | None = None) -> "Progress":
         equation, full = model.equation, model.full
-        if full.counts.sum() < max(FEWEST_ROWS, ROWS_PER_TERM * full.used.shape[1]):
+        is_short = full.counts.sum() < max(FEWEST_ROWS, ROWS_PER_TERM * full.used.shape[1])
+        if is_short or model.plan.screened is not None:
             return cls(recent or Recent().then(rows))
-        tail, recent = rows.tail(equation.before + equation.after + CONTEXT), recent or Recent((), len(rows))
+        tail = rows.tail(equation.before + equation.after + CONTEXT + model.recording.delays.longest)
+        recent = recent or Recent((), len(rows))
         return cls(recent, tail, pace, len(tail), 2 * recent.n_rows)
 
     def __getstate__(self) -> dict:
@@ -95,7 +97,7 @@ class Progress:
         turns = [TURNS * each / whole.dt for each in baseline.periods if each < math.inf]
         if len(rows) - self.n_summed < max([baseline.window, *turns]):
             return model, replace(self, recent=recent, rows=rows)
-        whole, tail = model.prepare(whole), rows.tail(margin + CONTEXT)
+        whole, tail = model.prepare(whole), rows.tail(margin + CONTEXT + recording.delays.longest)
         runs = fresh(whole, self.n_summed, margin)
         progress = replace(self, recent=recent, rows=tail, n_summed=len(tail))
         recording = replace(recording, outliers=recording.outliers.then(Outliers.of(whole, self.n_summed)))
@@ -107,7 +109,9 @@ class Progress:
         if "memory" not in recording.findings and _has_new_memory(model, runs):
             recording, progress = recording.noting("memory", NEW_MEMORY), replace(progress, review=0)
         fit, recording = allowing_for_walks(fit_running(sums, plan.support, plan.is_tapered), recording)
-        model = DriftModel.of(recording, replace(plan, equation=sums.equation), fit, sparse)
+        plan = replace(plan, equation=sums.equation)
+        kept = {"for_links": model.for_links, "shared_noise": model.shared_noise}
+        model = DriftModel.of(recording, plan, fit, sparse, **kept)
         return model, replace(progress, sums=sums)
 
 

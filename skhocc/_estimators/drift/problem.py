@@ -1,21 +1,22 @@
 """From `HOCCRegressor`'s parameters and data to the equation that it has to solve."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, Protocol
 
 import numpy as np
 
 from skhocc._likelihood.fit import FEW_ROWS
 from skhocc._model import Recording
-from skhocc._model.choices import Pilots, plan_recording
-from skhocc._model.equation import Baseline, DriftEquation
+from skhocc._model.equation import Baseline
 from skhocc._model.method import METHODS
-from skhocc._model.plan import Given, Plan, given_baseline
+from skhocc._model.past import find_delays
+from skhocc._model.plan import Given, given_baseline
+from skhocc._model.solving import Task
 from skhocc._model.step import DYNAMICS, RULES
-from skhocc._moments import whiten
-from skhocc._moments.whitening import TOLERANCE, tolerance_of
 from skhocc._parameters import (
     chosen,
+    given_delays,
     is_auto,
     lag_in_samples,
     one_of,
@@ -28,11 +29,12 @@ from skhocc._runs.alignment import align
 from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
+from skhocc._runs.delays import Delays
 from skhocc._runs.order import UNRELATED, repeats_rows
 from skhocc._runs.source import Source
 from skhocc._runs.table import listing
 from skhocc._runs.targets import owners_of, read_targets
-from skhocc._terms import SHARED, Design, Terms
+from skhocc._terms import Terms
 from skhocc.basis._base import terms_of
 
 
@@ -52,6 +54,8 @@ class Settings(Protocol):
     correlators: Any
     support: Any
     inputs: Any
+    delays: Any
+    sparse: bool
     fit_intercept: bool
 
 
@@ -73,6 +77,8 @@ def read_problem(
         raise ValueError(
             "inputs needs the nested form. In a Pipeline, leave the inputs' columns out of y instead."
         )
+    if y is not None and settings.delays not in (None, 0, {}):
+        raise ValueError("delays needs the nested form, without y: HOCCRegressor(basis, delays=...).fit(X).")
     table, targets = read_table(X), read_targets(y)
     runs = read_runs(table, targets, dt=settings.dt, time=time, trajectory=trajectory)
     inputs = [] if settings.inputs is None else column_positions(settings.inputs, runs.names, "inputs")
@@ -121,40 +127,36 @@ def refuse_resampled(runs: Runs, recording: Recording, uses_neighbours: bool) ->
         )
 
 
-def plan_problem(settings: Settings, runs: Runs, recording: Recording, given: Given) -> Plan:
-    """Lay out the terms, and choose what was left to choose."""
-    intercept = bool(one_of(settings.fit_intercept, "fit_intercept", (False, True)))
-    margins = given.lag or 0, int(runs.targets is None or given.rule != "euler")
-    check_margins(runs, *margins)
+def pose(settings: Settings, runs: Runs, recording: Recording) -> Task:
+    """The task that the parameters set, with any delays that they give or leave to the data."""
+    plain = Task(runs, recording, given_choices(settings, runs, recording), Terms((), ()))
+    if is_auto(settings.delays):
+        unlimited = partial(_with_terms, settings, plain, None)
+        return _with_terms(settings, plain, settings.support, find_delays(unlimited))
+    task = _with_terms(settings, plain, settings.support, given_delays(settings.delays, runs))
+    if task.recording.has_delayed_nodes and settings.method == "likelihood":
+        raise ValueError("method='likelihood' takes delays of inputs, but not of nodes. Use method='auto'.")
+    return task
 
-    def laid_out(terms: Terms, tolerance: float = TOLERANCE) -> Any:
-        terms.check_owners(recording.owners)
-        if len(terms) + intercept == 0:
-            raise ValueError("The model has no terms: the basis is empty and fit_intercept is False.")
-        owners = recording.owners or [SHARED] * len(recording.nodes)
-        return whiten(
-            Design(terms, owners, intercept, dense=settings.correlators is not None),
-            runs,
-            *margins,
-            tolerance,
-        )
 
-    if settings.basis is None:
-        terms = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
-    else:
-        terms = laid_out(terms_of(settings.basis, runs.clean_table))
-    correlators = (
-        None if settings.correlators is None else laid_out(terms_of(settings.correlators, runs.clean_table))
+def _with_terms(settings: Settings, plain: Task, support: Any, delays: Delays) -> Task:
+    task, intercept = (
+        plain.with_delays(delays),
+        one_of(settings.fit_intercept, "fit_intercept", (False, True)),
     )
-    mask, constants = support_masks(settings.support, recording.nodes, terms.design.terms.names)
-    if constants is not True and not intercept and "1" not in terms.design.terms.names:
+    table = task.runs.clean_table
+    terms = Terms.of_columns(task.runs.names) if settings.basis is None else terms_of(settings.basis, table)
+    mask, constants = support_masks(support, task.recording.nodes, terms.names)
+    if constants is not True and not intercept and "1" not in terms.names:
         raise ValueError("support names the constant, '1', but fit_intercept is False.")
-    support = terms.design.support(mask, constants)
-    equation = DriftEquation(
-        terms, recording.owners if runs.targets is None else None, runs.dt, correlators=correlators
-    )
-    return plan_recording(
-        Pilots(runs, equation, support, recording.owners if recording.is_forward else None), given
+    return replace(
+        task,
+        terms=terms,
+        intercept=bool(intercept),
+        mask=mask,
+        constants=constants,
+        correlators=None if settings.correlators is None else terms_of(settings.correlators, table),
+        sparse=bool(one_of(settings.sparse, "sparse", (False, True))),
     )
 
 

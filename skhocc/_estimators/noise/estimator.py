@@ -14,6 +14,7 @@ from skhocc._estimators.noise.problem import check_options, plan_problem, read_r
 from skhocc._inference.fit import fit_recording
 from skhocc._model import Recording
 from skhocc._model.noise import diagnostics
+from skhocc._model.noise.links import partial_correlations
 from skhocc._model.noise.model import NoiseModel
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._routing import TimedMixin
@@ -244,6 +245,25 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
             Indexed by element and term; the constant is the term ``"1"``.
         """
         return coefficient_table(self._fitted.solution, self.model_.elements.labels, "element", alpha)
+
+    def edges(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Test each pair of nodes for a link that is too fast for the sampling, if ``structure="full"``.
+
+        Such a link shows as a correlation of two nodes' noises that the others' do not account for, and it
+        has no direction: each pair has the same row both ways.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The false discovery rate among the links marked as significant.
+
+        Returns
+        -------
+        DataFrame
+            ``source``, ``target``, ``strength`` (the size of the partial correlation), ``p_value``,
+            ``significant`` and ``sign``.
+        """
+        return partial_correlations(self._fitted).table(alpha)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The settings, the coefficients, diagnostics, and how often Q had to be made a covariance.

@@ -66,14 +66,14 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
         return whiten(design, runs, lag or 0, 1, tolerance), mask
 
     if settings.basis is not None:
-        terms, allowed = laid_out(terms_of(settings.basis, runs.clean_table))
+        terms, allowed = laid_out(terms_of(settings.basis, runs.measured_table))
     elif runs.targets is None:
-        terms, allowed = laid_out(Terms(tuple(runs.names), ()))
+        terms, allowed = laid_out(Terms(tuple(runs.table.names), ()))
     else:
         terms, allowed = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
     correlators = None
     if settings.correlators is not None:
-        correlators = laid_out(terms_of(settings.correlators, runs.clean_table))[0]
+        correlators = laid_out(terms_of(settings.correlators, runs.measured_table))[0]
     mask, constants = support_masks(
         _by_label(settings.support, elements), elements.labels, terms.design.terms.names
     )

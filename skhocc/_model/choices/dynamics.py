@@ -86,6 +86,7 @@ def _evidence_for_a_map(
     """
     solutions = [pilot.fit(each).solution for each in (jumps, flow)]
     (as_map, as_flow), n_equations = map(Function, solutions), len(pilot.support)
+    extremes = pilot.runs.table.extremes[:, pilot.runs.origins, None, None]
 
     def later_drift(states: np.ndarray) -> np.ndarray:
         """The flow's, at the end of the map's step."""
@@ -93,7 +94,7 @@ def _evidence_for_a_map(
         if owners is None:
             return nothing
         ahead[list(owners)] += flow.dt * as_map.values(states)
-        return as_flow.values_or(nothing, np.clip(ahead, *pilot.runs.table.extremes[..., None, None]))
+        return as_flow.values_or(nothing, np.clip(ahead, *extremes))
 
     price, costs, misfits, scales = least_t_value(solutions[0]) ** 2, [], [], []
     for equation, solution in zip((jumps, flow), solutions, strict=True):

@@ -21,7 +21,8 @@ def input_columns(pilots: Pilots) -> tuple[int, ...]:
 
 def find_held(pilots: Pilots) -> tuple[int, ...]:
     """Those that move in steps, and those that leave significantly smaller residuals if they are held."""
-    runs, inputs = pilots.runs, np.array(input_columns(pilots), np.intp)
+    runs = pilots.runs
+    inputs = np.array([each for each in input_columns(pilots) if each < len(runs.table.names)], np.intp)
     if len(inputs) == 0 or not runs.count(0, 1):
         return ()
     rows = runs.spread_rows(SMALL, after=1)[:, None]
@@ -37,7 +38,8 @@ def find_held(pilots: Pilots) -> tuple[int, ...]:
 
 def _squares(pilots: Pilots, held: list[int]) -> np.ndarray | None:
     """The residuals' sum of squares in each block and equation; None if there is no fit."""
-    pilot, equation = pilots.small, replace(pilots.equation, step=Step("trapezoid", tuple(sorted(held))))
+    pilot, step = pilots.small, Step("trapezoid", pilots.runs.with_copies(held))
+    equation = replace(pilots.equation, step=step)
     if not pilot.strength(equation):
         return None
     residuals, floor = (

@@ -70,7 +70,8 @@ def first_candidate(pilots: Pilots, given: Given) -> DriftEquation:
     step = Step(given.rule or ("euler" if given.dynamics == "map" else "trapezoid"))
     first = replace(pilots.equation, lag=given.lag or 0, step=step)
     check_margins(pilots.runs, first.lag, first.after + (given.smoothing or 1) - 1)
-    first = replace(first, step=replace(step, held=find_held(pilots) if given.held is None else given.held))
+    held = pilots.runs.with_copies(find_held(pilots) if given.held is None else given.held)
+    first = replace(first, step=replace(step, held=held))
     # Near an attractor, some combination of the terms can be mostly measurement noise. Lag 0 fits that
     # noise itself, which leaves clean residuals and narrow errors around nonsense.
     is_noisy = pilots.is_rough or (given.measurement_noise is not None and given.measurement_noise.any())

@@ -1,7 +1,7 @@
 """A fitted phase network: its links, and its functions of one or two phases."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from skhocc._inference.fit import ROUNDING
+from skhocc._inference.links import incidence_of
 from skhocc._model import DriftModel
 from skhocc._model.function import Function
-from skhocc._model.links import Links, find_links
+from skhocc._model.links import Links, strengths
 from skhocc._model.phase import diagnostics
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.products import DifferenceFunction
@@ -36,14 +37,16 @@ class PhaseModel(DriftModel):
 
     @cached_property
     def links(self) -> Links:
-        links, full = find_links(self.recording, self.solution, self.full), self.full
-        is_rounding = links.strength < ROUNDING * np.abs(full.coef.value[:, :1])  # in a perfect clock
-        p_value = np.where(is_rounding & (links.strength > 0), 1, self.p_value)
+        names, full = self.recording.nodes, self.full
+        strength = strengths(self.solution, incidence_of(full.terms.design.terms, self.recording.origins))
+        np.fill_diagonal(strength, 0)
+        is_rounding = strength < ROUNDING * np.abs(full.coef.value[:, :1])  # in a perfect clock
+        p_value = np.where(is_rounding & (strength > 0), 1, self.p_value)
         for target, entangled in enumerate(full.entangled):
             if entangled.any():
                 p_value[target, [entangled[places].any() for places in self.layout.places(target)]] = np.nan
         p_value[self.locked] = np.nan
-        return replace(links, strength=np.where(self.locked, np.nan, links.strength), p_value=p_value)
+        return Links(names, names, np.where(self.locked, np.nan, strength), p_value, {})
 
     @property
     def concerns(self) -> list[str]:

@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from skhocc._inference import Estimate, Solution
+from skhocc._inference.links import link_p_value
 from skhocc._model.equation import DriftEquation
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.planning import count_cycles, is_smooth, is_white, phase_blocks, smoothing_span
@@ -23,8 +24,6 @@ MOST_CELLS = 1 << 25
 MOST_PRODUCTS = 1e12
 ECHOING = 0.05  # the p-value of a link strong enough to have an echo
 LOUDEST_ECHO = 0.5  # with its sampling error, relative to the link
-JOINT_WEIGHT = 0.25
-BLOCKS_PER_TERM = 4  # for a joint test to be worth its weight
 RIDGE = 1e-10  # keeps terms that locked pairs make collinear from stopping the other links' tests
 
 
@@ -63,7 +62,9 @@ def wald_p_values(coef: Estimate, layout: Layout) -> np.ndarray:
             sources = np.setdiff1d(np.flatnonzero(layout.pairwise[target] == kind), target)
             if len(sources):
                 links = coef.at(target, np.array([places[source] for source in sources]))
-                p_value[target, sources] = link_p_value(links, layout.harmonics(target, sources[0]))
+                p_value[target, sources] = link_p_value(
+                    links, harmonic_weights(layout.harmonics(target, sources[0]))
+                )
     return p_value
 
 
@@ -87,7 +88,7 @@ def score_p_values(
                 [
                     link_p_value(
                         Estimate.of_sums(model.scores(places[source]), counts[:, None]),
-                        layout.harmonics(target, source),
+                        harmonic_weights(layout.harmonics(target, source)),
                     )
                     for model in (whole, pair)
                 ]
@@ -95,23 +96,8 @@ def score_p_values(
     return p_value
 
 
-def link_p_value(link: Estimate, harmonics: np.ndarray) -> np.ndarray:
-    """That all of a link's terms, along the last axis, are zero.
-
-    Each harmonic is tested on its own, which takes few blocks, and all are tested at once where the blocks
-    allow. Simes's rule joins the tests, with most weight on the low harmonics, where coupling mostly lies.
-    """
-    p_values = link.map(lambda each: each.reshape(*each.shape[:-1], len(harmonics), 2)).joint_p_value()
-    weights = harmonic_weights(harmonics)
-    if link.dof >= BLOCKS_PER_TERM * link.value.shape[-1]:
-        p_values = np.concatenate([p_values, link.joint_p_value()[..., None]], axis=-1)
-        weights = np.append((1 - JOINT_WEIGHT) * weights, JOINT_WEIGHT)
-    ranks = np.argsort(p_values, axis=-1)
-    return np.min(np.take_along_axis(p_values, ranks, -1) / np.cumsum(weights[ranks], axis=-1), axis=-1)
-
-
 def harmonic_weights(harmonics: np.ndarray) -> np.ndarray:
-    """Each harmonic's share of a test's false alarms."""
+    """Each harmonic's share of a test's false alarms: most for the low ones, where coupling mostly lies."""
     weights = np.abs(harmonics).max(axis=1) ** -2.0
     return weights / weights.sum()
 

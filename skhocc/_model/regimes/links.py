@@ -1,13 +1,16 @@
 """Which links differ between one regime and the next."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from skhocc._inference import Estimate
-from skhocc._model.links import link_places
+from skhocc._inference.links import incidence_of, link_p_values
+from skhocc._model.recording import Recording
 from skhocc._model.regimes.locate import Contrast
 
 
-def change_p_values(contrast: Contrast, owners: tuple[int, ...]) -> np.ndarray:
+def change_p_values(contrast: Contrast, recording: Recording) -> np.ndarray:
     """`[target, source]`: that the source's terms have the same coefficients before and after a change."""
     timeline, start, split, stop = contrast.timeline, contrast.start, contrast.split, contrast.stop
     # The two blocks that meet at the change may each hold rows of both regimes.
@@ -16,8 +19,7 @@ def change_p_values(contrast: Contrast, owners: tuple[int, ...]) -> np.ndarray:
     dofs = np.array([before.coef.dof, after.coef.dof])
     welch = np.sum(1 / dofs) ** 2 / np.sum(1 / dofs**3)
     difference = Estimate(after.coef.value - before.coef.value, influence, influence[:0], welch)
-    p_values = np.full((len(owners), len(timeline.runs.names)), np.nan)
-    for target, sources, places in link_places(before.terms.design, before.used | before.redundant, owners):
-        is_known = ~before.entangled[target, places].any(axis=1)
-        p_values[target, sources] = np.where(is_known, difference.at(target, places).joint_p_value(), np.nan)
+    incidence = incidence_of(before.terms.design.terms, recording.origins)
+    p_values = link_p_values(replace(before, coef=difference), incidence)
+    p_values[np.arange(len(p_values)), recording.node_columns("edges()")] = np.nan
     return p_values

@@ -1,0 +1,116 @@
+"""The earlier values that a fit's residuals follow: proposed by least squares, on some of the rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from skhocc._inference import ratio
+from skhocc._inference.pilot import SMALL, sample
+from skhocc._inference.select import STRICT, combined
+from skhocc._inference.subsets import EXACT
+from skhocc._model.residuals import Residuals
+from skhocc._moments import Blocks
+from skhocc._runs import Runs
+
+FARTHEST, NEAR = 512, 32  # rows, for one column and for all at once
+MOST_CELLS = 1 << 22  # of the candidates that are held at once
+MOST_PRODUCTS = 2e9  # in one scan of all columns
+SPANNED = 1e-9  # of a candidate's square, that the terms leave of it
+SLIGHT = 0.02  # of the drift
+
+
+@dataclass
+class Scan:
+    """Residuals on some `rows`, `(n_rows, n_nodes)`, and an orthonormal basis of the terms there."""
+
+    runs: Runs
+    rows: np.ndarray
+    rest: np.ndarray
+    basis: np.ndarray
+    least: np.ndarray  # the mean square that a candidate must explain of each node's
+
+    @classmethod
+    def of(cls, runs: Runs, rows: np.ndarray, residuals: Residuals, lag: int) -> "Scan":
+        assert residuals.drift is not None
+        design, size = residuals.drift.design, residuals.drift.solution.field.size
+        rest = residuals.weighted(runs.window(rows, 1, 0, 1))[..., 0].T
+        # The terms that all equations share stand for the others, unless those are few.
+        terms = design.program(runs.values[rows - lag].T.astype(float))
+        terms = terms if len(terms) < len(rows) / 4 else terms[: min(design.n_shared, len(rows) // 2)]
+        is_exact = np.mean(rest**2, axis=0) < EXACT**2 * size
+        scan = cls(runs, rows, rest * ~is_exact, np.empty((len(rows), 0)), SLIGHT**2 * size)
+        scan.add(np.vstack([np.ones(len(rows)), terms]).T)
+        return scan
+
+    def add(self, values: np.ndarray) -> None:
+        """Take these columns out of the residuals."""
+        values = ratio(values, np.linalg.norm(values, axis=0))
+        values -= self.basis @ (self.basis.T @ values)
+        squares, vectors = np.linalg.eigh(values.T @ values)
+        new = values @ (vectors[:, squares > SPANNED**1.5] / np.sqrt(squares[squares > SPANNED**1.5]))
+        self.basis, self.rest = np.hstack([self.basis, new]), self.rest - new @ (new.T @ self.rest)
+
+    def earlier(self, columns: Sequence[int], delays: np.ndarray, order: int, is_mean: bool) -> np.ndarray:
+        """Their powers, `(n_delays, n_rows, n_members)`; if `is_mean`, over the step from that row."""
+        cells = (self.rows - delays[:, None])[..., None], np.array(columns)
+        values = self.runs.values[cells].astype(float)
+        if is_mean:
+            values = (values + self.runs.values[cells[0] + 1, cells[1]]) / 2
+        values -= values[0].mean(axis=0)
+        values = ratio(values, values[0].std(axis=0))
+        return np.concatenate([values**power for power in range(1, order + 1)], axis=2)
+
+    def best(
+        self, columns: Sequence[int], delays: np.ndarray, order: int, is_mean: bool, n_scans: int = 1
+    ) -> tuple[float, int]:
+        """The delay at which these columns explain most, and that gain in deviance; 0 if it is chance."""
+        n_parts = -(-len(delays) * len(self.rows) * len(columns) * order // MOST_CELLS)
+        parts = np.array_split(delays, min(n_parts, len(delays)))
+        squares = np.vecdot(self.rest.T, self.rest.T)
+        shares = np.concatenate(
+            [self._explained(self.earlier(columns, each, order, is_mean)) for each in parts]
+        )
+        shares = ratio(shares, squares)  # [delay, member, node]
+        totals, size = np.minimum(shares.sum(axis=1), 1 - 1e-12), shares.shape[1]
+        dof, level = max(len(self.rows) - self.basis.shape[1] - size, 1), STRICT / (n_scans * len(delays))
+        gains = -dof * np.log1p(-totals).sum(axis=1)
+        gains *= np.any(totals * squares > self.least * len(self.rows), axis=1)
+        for at in np.argsort(-gains)[: min(np.count_nonzero(gains), NEAR)].tolist():
+            together = combined(special.fdtrc(size, dof, dof / size * totals[at] / (1 - totals[at])))
+            if min(together, special.chdtrc(1, dof * shares[at].max()) * shares[at].size) < level:
+                return float(gains[at]), int(delays[at])
+        return 0.0, 0
+
+    def _explained(self, values: np.ndarray) -> np.ndarray:
+        """The sum of squares that each member explains, beyond the terms and the members before it."""
+        overlap, gram = self.basis.T @ values, values.mT @ values
+        ridge = (SPANNED * np.einsum("dmm->dm", gram) + 1e-300)[..., None] * np.eye(values.shape[2])
+        factor = np.linalg.cholesky(gram - overlap.mT @ overlap + ridge)
+        return np.linalg.solve(factor, values.mT @ self.rest) ** 2
+
+
+def rows_with_a_past(runs: Runs, farthest: int, n_terms: int) -> tuple[np.ndarray, int]:
+    """Stretches from all over the recording, and how far back each of their rows can look."""
+    lengths = (runs.reach.stops - runs.reach.starts).astype(float)
+    reach = int(min(farthest, lengths @ lengths / lengths.sum() / 4, lengths.sum() / 8))
+    blocks = sample(runs, Blocks.covering(runs, 32), max(SMALL, 4 * n_terms))
+    rows = (blocks.starts[:, None] + np.arange(blocks.length)).ravel()
+    return rows[runs.has_margins(rows, 0, 1) & runs.reach.has_margins(rows, reach + 1, 0)], reach
+
+
+def shared_delays(scan: Scan, reach: int, order: int) -> list[int]:
+    """Those at which the columns, all together, explain a map's residuals."""
+    (n_rows, n_nodes), columns, found = scan.rest.shape, range(len(scan.runs.table.names)), list[int]()
+    size = order * len(columns)
+    affordable = MOST_PRODUCTS / (n_rows * size * (size + n_nodes + scan.basis.shape[1]))
+    delays = 1 + np.arange(min(reach, max(int(affordable), 2)))
+    while len(delays) and scan.basis.shape[1] + size < n_rows * 0.8:
+        gain, delay = scan.best(columns, delays, order, False)
+        if not gain:
+            break
+        found.append(delay)
+        scan.add(scan.earlier(columns, np.array([delay]), order, False)[0])
+        delays = delays[delays != delay]
+    return sorted(found)
