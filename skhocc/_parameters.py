@@ -83,7 +83,7 @@ def given_delays(given: Any, runs: Runs) -> Delays:
 def _delay_rows(delay: Any, runs: Runs) -> int:
     if isinstance(delay, timedelta | np.timedelta64):
         delay = round(in_unit(delay, runs.unit, "A delay") / runs.dt)
-    if isinstance(delay, bool) or not isinstance(delay, Real) or not (delay >= 0 and float(delay) % 1 == 0):
+    if isinstance(delay, bool) or not isinstance(delay, Real) or float(delay) < 0 or float(delay) % 1 != 0:
         raise ValueError(
             "delays must be None, 'auto', a whole number of samples, or a dict such as {'u': [15]}; got "
             f"{delay!r}."

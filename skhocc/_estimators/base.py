@@ -1,6 +1,5 @@
 """The methods and attributes that the drift estimators share."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,6 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._model import DriftModel, diagnostics
-from skhocc._model.links import find_links
 from skhocc._report import Equations, Summary, coefficient_table, covariance_table, write_equations
 from skhocc._routing import TimedMixin
 from skhocc._runs import Runs, Table, column_positions, read_table
@@ -169,29 +167,6 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         if len(self.dropped_terms_):
             facts["Redundant"] = f"{listing(list(self.dropped_terms_))} dropped"
         return Summary(type(self).__name__, facts, self.coefficients(alpha), model.by_node, notes)
-
-    def edges(self, alpha: float = 0.05, *, groups: Mapping[Any, Any] | None = None) -> pd.DataFrame:
-        """Test, for each ordered pair of nodes, all terms through which one acts on the other.
-
-        For a map, the test allows for as many earlier rows as the data asks for.
-
-        Parameters
-        ----------
-        alpha : float, default=0.05
-            The false discovery rate among the links marked as significant.
-        groups : dict, optional
-            Nodes with several variables, as in ``{"a": ["x", "y"]}``. Any other column stands alone.
-
-        Returns
-        -------
-        DataFrame
-            ``source``, ``target``, ``strength`` (the standard deviation of those terms' part of the drift),
-            ``p_value`` (NaN where the model has no such terms or cannot identify them), ``significant``,
-            ``sign`` (1 if the source promotes, -1 if it inhibits, 0 if that depends on the state) and
-            ``delay`` (in samples, of the strongest part; 0 for the row at which the step starts).
-        """
-        model = self._fitted
-        return (model.links if groups is None else find_links(model.for_links or model, groups)).table(alpha)
 
     @property
     def adjacency_(self) -> np.ndarray:

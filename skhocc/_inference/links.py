@@ -21,10 +21,10 @@ def link_p_value(link: Estimate, weights: np.ndarray) -> np.ndarray:
     Each part is tested on its own, which takes few blocks, and all are tested at once where the blocks allow.
     """
     size = link.value.shape[-1]
-    p_values = link.map(
+    parts = link.map(
         lambda each: each.reshape(*each.shape[:-1], weights.shape[-1], size // weights.shape[-1])
     )
-    p_values, weights = np.broadcast_arrays(p_values.joint_p_value(), weights)
+    p_values, weights = np.broadcast_arrays(parts.joint_p_value(), weights)
     if weights.shape[-1] > 1 and link.dof >= BLOCKS_PER_TERM * size:
         p_values = np.concatenate([p_values, link.joint_p_value()[..., None]], axis=-1)
         weights = np.insert((1 - JOINT_WEIGHT) * weights, weights.shape[-1], JOINT_WEIGHT, axis=-1)
@@ -125,5 +125,5 @@ class _Inverses:
             factor = ordered_qr(columns, np.linalg.norm(columns, axis=0), terms.tolerance)[1]
             self._equation, self._inverse = equation, triangular_inverse(factor)
         rows = self._inverse[np.cumsum(used[equation])[places[:, ::-1]] - 1]
-        change = np.linalg.inv(np.linalg.qr(rows.mT, mode="r").mT)[:, ::-1, ::-1]
+        change = np.linalg.inv(np.asarray(np.linalg.qr(rows.mT, mode="r")).mT)[:, ::-1, ::-1]
         return self._solution.coef.at(equation, places).map(lambda each: (change @ each[..., None])[..., 0])

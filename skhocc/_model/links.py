@@ -85,7 +85,7 @@ def _grouped(recording: "Recording", groups: Mapping[Any, Any] | None) -> tuple[
     measured = recording.measured
     if groups is not None and not isinstance(groups, Mapping):
         raise TypeError(f"groups must be a dict from a name to a list of columns; got {groups!r}.")
-    names, numbers = [], np.full(len(measured), -1)
+    names, numbers = list[str](), np.full(len(measured), -1)
     for name, columns in (groups or {}).items():
         positions = column_positions(columns, measured, "groups")
         if not positions or np.any(numbers[positions] >= 0):

@@ -123,6 +123,8 @@ def _with_its_past(model: DriftModel, task: Task, source: Source) -> DriftModel 
     read = sorted({int(model.recording.origins[column]) for each in terms.reads or () for column in each})
     longer = _with_powers(task, [(column, each) for column in read for each in found], order)
     given = replace(task.given, dynamics="map", rule="euler")
+    if not model.equation.baseline:  # a longer past leaves less need for one
+        given = replace(given, baseline=model.equation.baseline)
     fitted = replace(longer, given=given, sparse=task.sparse or longer.is_crowded).solve(source)
     is_new = np.array([each not in model.recording.delays for each in fitted.recording.delays])
     return fitted if is_new.any() and _p_values(fitted, is_new - 1)[0] < STRICT else None

@@ -64,7 +64,9 @@ class Task:
             design = Design(self.terms, design.owners, self.intercept, own=mask)
         tolerance = tolerance_of(runs.values) if self.terms.are_columns else TOLERANCE
         terms = whiten(design, runs, *margins, tolerance)
-        correlators = self.correlators and whiten(self._design(self.correlators), runs, *margins)
+        correlators = (
+            None if self.correlators is None else whiten(self._design(self.correlators), runs, *margins)
+        )
         equation = DriftEquation(terms, nodes, runs.dt, correlators=correlators)
         owners = recording.owners if recording.is_forward else None
         return Pilots(runs, equation, design.support(mask, self.constants), owners), screened

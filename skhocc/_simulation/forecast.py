@@ -65,7 +65,7 @@ def _without_glitches(drift: Any, table: Table, time: Any, trajectory: Any) -> T
 
 
 def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows of X that have a past, how many steps each run goes on after them, and the inputs on those steps."""
+    """The rows of X that have a past, how many steps can be taken from each, and the inputs on those."""
     if runs.count(0, 1) and (runs.steps is not None or not np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)):
         raise ValueError(
             f"Inputs and delays are read from the rows of X, so it must be evenly sampled at the model's "

@@ -179,7 +179,8 @@ def matrix(model: Any, *, regime: int | None = None, alpha: float = 0.05, ax: Ax
         interpolation="nearest",
     )
     if (is_mixed := links.signs == 0).any():
-        ax.scatter(*(each[is_mixed] for each in links.ends), (120 / count) ** 2, DATA, "x", label=WORDS[0])
+        sources, targets = (each[is_mixed] for each in links.ends)
+        ax.scatter(sources, targets, (120 / count) ** 2, DATA, marker="x", label=WORDS[0])
         ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, markerscale=count / 20)
     ticks = np.arange(0, count, -(-count // MOST_LABELS))
     labels, size = [plain(name) for name in links.names[ticks]], label_size(len(ticks))

@@ -17,6 +17,7 @@ from skhocc._model import DriftModel
 from skhocc._model.diagnostics import noting_shared_noise
 from skhocc._model.fixed_points import find_fixed_points
 from skhocc._model.likelihood import LikelihoodModel
+from skhocc._model.links import find_links
 from skhocc._model.method import by_likelihood, is_rather_a_flow
 from skhocc._model.past import looking_back
 from skhocc._model.score import drift_score
@@ -277,6 +278,29 @@ class HOCCRegressor(DriftEstimator):
         self.term_names_ = design.terms.names
         self.coef_, self.intercept_ = design.by_term(solution.coef.value)
         self.coef_stderr_, self.intercept_stderr_ = design.by_term(stderr_by_place(solution))
+
+    def edges(self, alpha: float = 0.05, *, groups: Mapping[Any, Any] | None = None) -> pd.DataFrame:
+        """Test, for each ordered pair of nodes, all terms through which one acts on the other.
+
+        For a map, the test allows for as many earlier rows as the data asks for.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The false discovery rate among the links marked as significant.
+        groups : dict, optional
+            Nodes with several variables, as in ``{"a": ["x", "y"]}``. Any other column stands alone.
+
+        Returns
+        -------
+        DataFrame
+            ``source``, ``target``, ``strength`` (the standard deviation of those terms' part of the drift),
+            ``p_value`` (NaN where the model has no such terms or cannot identify them), ``significant``,
+            ``sign`` (1 if the source promotes, -1 if it inhibits, 0 if that depends on the state) and
+            ``delay`` (in samples, of the strongest part; 0 for the row at which the step starts).
+        """
+        model = self._fitted
+        return (model.links if groups is None else find_links(model.for_links or model, groups)).table(alpha)
 
     def residuals(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Any:
         """Each row's velocity, less the drift averaged over the same step: the noise.

@@ -1,5 +1,7 @@
 """The noise of a network, from high-order correlations of its residuals."""
 
+from copy import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +14,11 @@ from skhocc._estimators.base import read_like, read_scored
 from skhocc._estimators.noise.drift import fitted_drift
 from skhocc._estimators.noise.problem import check_options, plan_problem, read_residuals
 from skhocc._inference.fit import fit_recording
-from skhocc._model import Recording
+from skhocc._model import DriftModel, Recording
 from skhocc._model.noise import diagnostics
-from skhocc._model.noise.links import partial_correlations
+from skhocc._model.noise.links import drift_for_links, partial_correlations
 from skhocc._model.noise.model import NoiseModel
+from skhocc._model.noise.plan import NoisePlan
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._routing import TimedMixin
 from skhocc._runs import Runs, Table, read_table
@@ -146,17 +149,23 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
             recording = Recording.of(runs, drift.labels, owners, self.dt, drift.recording.cleaning)
         else:
             runs, recording = read_residuals(self, source.pilot[0], y, time, trajectory)
-        plan = plan_problem(self, runs, recording, drift)
+        model = self._solve(source, runs, recording, drift, plan_problem(self, runs, recording, drift))
+        if (simpler := drift_for_links(drift, model.plan)) is not None:
+            same = copy(self).set_params(lag=model.plan.window.lag, tau=None)
+            plan = plan_problem(same, runs, recording, simpler)
+            model = replace(model, for_links=self._solve(source, runs, recording, simpler, plan))
+        self._adopt(model, estimator, runs.table)
+        return self
+
+    @staticmethod
+    def _solve(
+        source: Source, runs: Runs, recording: Recording, drift: DriftModel | None, plan: NoisePlan
+    ) -> NoiseModel:
         check_margins(runs, plan.equation.before, plan.equation.after)
         fit, outliers = fit_recording(
             source, runs, plan.equation, plan.support, drift.prepare if drift else Runs.complete
         )
-        self._adopt(
-            NoiseModel.of(recording.read_from(source, runs, outliers), drift, plan, fit),
-            estimator,
-            runs.table,
-        )
-        return self
+        return NoiseModel.of(recording.read_from(source, runs, outliers), drift, plan, fit)
 
     def _adopt(self, model: NoiseModel, drift: Any, table: Table) -> None:
         """Become the fitted `model`. Nothing changes before this, so a failed fit spoils nothing."""
@@ -263,7 +272,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
             ``source``, ``target``, ``strength`` (the size of the partial correlation), ``p_value``,
             ``significant`` and ``sign``.
         """
-        return partial_correlations(self._fitted).table(alpha)
+        return partial_correlations(self._fitted.for_links or self.model_).table(alpha)
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The settings, the coefficients, diagnostics, and how often Q had to be made a covariance.

@@ -1,7 +1,7 @@
 """The earlier values that a fit's residuals follow: proposed by least squares, on some of the rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -51,6 +51,14 @@ class Scan:
         squares, vectors = np.linalg.eigh(values.T @ values)
         new = values @ (vectors[:, squares > SPANNED**1.5] / np.sqrt(squares[squares > SPANNED**1.5]))
         self.basis, self.rest = np.hstack([self.basis, new]), self.rest - new @ (new.T @ self.rest)
+
+    def whitened(self) -> "Scan":
+        """With uncorrelated residuals, so that noise which the nodes share counts once."""
+        norms = np.linalg.norm(self.rest, axis=0)
+        if len(self.rows) < 4 * len(norms):
+            return self
+        squares, vectors = np.linalg.eigh((unit := ratio(self.rest, norms)).T @ unit)
+        return replace(self, rest=unit @ (vectors / np.sqrt(np.maximum(squares, SPANNED))) @ vectors.T * norms)
 
     def earlier(self, columns: Sequence[int], delays: np.ndarray, order: int, is_mean: bool) -> np.ndarray:
         """Their powers, `(n_delays, n_rows, n_members)`; if `is_mean`, over the step from that row."""
@@ -103,7 +111,7 @@ def rows_with_a_past(runs: Runs, farthest: int, n_terms: int) -> tuple[np.ndarra
 def shared_delays(scan: Scan, reach: int, order: int) -> list[int]:
     """Those at which the columns, all together, explain a map's residuals."""
     (n_rows, n_nodes), columns, found = scan.rest.shape, range(len(scan.runs.table.names)), list[int]()
-    size = order * len(columns)
+    size, scan = order * len(columns), scan.whitened()
     affordable = MOST_PRODUCTS / (n_rows * size * (size + n_nodes + scan.basis.shape[1]))
     delays = 1 + np.arange(min(reach, max(int(affordable), 2)))
     while len(delays) and scan.basis.shape[1] + size < n_rows * 0.8:

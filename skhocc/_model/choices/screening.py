@@ -15,12 +15,15 @@ from skhocc._terms import Design
 FEW_TERMS = 100  # that the likelihood can choose among, if the rows outnumber them
 ROWS_PER_TERM = 4  # below which the fit of all terms is too vague to start a selection from
 ROWS_PER_KEPT = 10  # under each rule
+FEWEST_ROWS = 30
 MOST_CELLS = 1 << 24
 SPANNED = 1e-10  # of a term's square, that the kept ones leave of it
 
 
 def is_crowded(n_terms: int, n_rows: int) -> bool:
-    return n_terms + 2 >= n_rows or n_terms > max(FEW_TERMS, n_rows / ROWS_PER_TERM)
+    return n_rows >= FEWEST_ROWS and (
+        n_terms + 2 >= n_rows or n_terms > max(FEW_TERMS, n_rows / ROWS_PER_TERM)
+    )
 
 
 def screen_terms(

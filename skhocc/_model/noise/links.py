@@ -1,12 +1,38 @@
 """Links that act within a sampling step: the partial correlations of the noise."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from skhocc._inference import Estimate
+from skhocc._inference.links import incidence_of
+from skhocc._model.drift import DriftModel
 from skhocc._model.links import Links
 from skhocc._model.noise.model import NoiseModel
+from skhocc._model.noise.plan import NoisePlan
 
+FINE = 1e-3  # the coarseness, (J dt)^2 / 12, below which the drift's errors add under 5% to Q's
 SINGULAR = 1e-10  # the least eigenvalue of the noise's correlations
+
+
+def drift_for_links(drift: DriftModel | None, plan: NoisePlan) -> DriftModel | None:
+    """The drift without its links that are not significant; None where that would change nothing.
+
+    A flow's residual is taken along the step, so each chance link mixes one node's noise into another's.
+    """
+    if drift is None or not plan.equation.elements.is_full or plan.coarseness < FINE:
+        return None
+    design, solution = drift.function.design, drift.solution
+    if design.terms.is_opaque or solution.lacks_rows.any():
+        return None
+    is_idle = ~drift.links.significant(0.05)
+    is_idle[np.arange(len(is_idle)), drift.recording.node_columns("edges()")] = False
+    reads_idle = (incidence_of(design.terms, drift.recording.origins) @ is_idle.T).T
+    used = solution.used & ~np.take_along_axis(reads_idle, design.index, axis=1)
+    if np.array_equal(used, solution.used):
+        return None
+    coef = replace(solution.coef, value=drift.system.restricted(used).solve(drift.system.total.vector)[0])
+    return replace(drift, solution=replace(solution, coef=coef, used=used))
 
 
 def partial_correlations(model: NoiseModel) -> Links:

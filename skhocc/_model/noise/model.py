@@ -38,6 +38,7 @@ class NoiseModel:
     plan: NoisePlan
     solution: Solution
     strength: np.ndarray
+    for_links: "NoiseModel | None" = None  # on the residuals of a drift without its chance links
 
     @classmethod
     def of(cls, recording: Recording, drift: DriftModel | None, plan: NoisePlan, fit: Fit) -> "NoiseModel":
