@@ -1,6 +1,6 @@
 """Checks of the parameters that several estimators share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 from numbers import Integral, Real
 from typing import Any
@@ -67,7 +67,10 @@ def given_delays(given: Any, runs: Runs) -> Delays:
         given = dict.fromkeys(runs.names, range(1, longest + 1))
     pairs: list[tuple[int, int]] = []
     for name, rows in given.items():
-        (column,), rows = column_positions([name], runs.names, "delays"), rows if np.ndim(rows) else [rows]
+        (column,), rows = (
+            column_positions([name], runs.names, "delays"),
+            rows if isinstance(rows, Collection) else [rows],
+        )
         if len(pairs) + len(rows) > MOST_DELAYED:
             raise ValueError(f"delays is limited to {MOST_DELAYED:,} further columns. Name them in a dict.")
         pairs += [(column, count) for each in rows if (count := _delay_rows(each, runs))]

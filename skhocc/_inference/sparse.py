@@ -147,11 +147,13 @@ def _select(fit: Fit, equation: int, sums: Estimate, costs: np.ndarray, threshol
         return candidates
     matrix, pairing = system.total.matrix.of_equation(equation), system.correlator_of_each_term(equation)
     t_values = fit.solution.coef.at(equation, candidates).t_value()
-    places, subset, seen = candidates, None, set()
+    places, subset, seen, design = candidates, None, set(), system.terms.design
     for _ in range(MOST_ROUNDS):
         while len(weak := np.flatnonzero(t_values < threshold)):
+            # Far from the origin a product is nearly its divisors, which are then weak only beside it.
+            count, weak = len(weak), weak[~design.divisors(equation, places[weak])[places[weak]]]
             order = np.argsort(t_values[weak] ** 2 - costs[places[weak]])
-            places = np.delete(places, weak[order[: max(1, (len(weak) - ONE_BY_ONE) * 7 // 8)]])
+            places = np.delete(places, weak[order[: max(1, (count - ONE_BY_ONE) * 7 // 8)]])
             subset = system.subset(equation, places)
             t_values = sums.map(subset.coefficients).t_value()
         absent = np.setdiff1d(candidates, places)
@@ -161,7 +163,9 @@ def _select(fit: Fit, equation: int, sums: Estimate, costs: np.ndarray, threshol
         # What the kept terms leave of an absent term's moment has that term's t-value, were it added.
         gains = sums.map(partial(_left_over, matrix, subset, pairing)).t_value()[absent]
         # Even a weak one is tried, since it may displace a term that only stood in for it.
-        trial = np.union1d(places, absent[np.argmax(gains**2 - costs[absent])])
+        # So are the kept terms' divisors, all at once, since products can stand in for those in pairs.
+        divisors = absent[design.divisors(equation, places)[absent]]
+        trial = np.union1d(places, np.append(divisors, absent[np.argmax(gains**2 - costs[absent])]))
         subset = system.subset(equation, trial)
         places, t_values = trial, sums.map(subset.coefficients).t_value()
     return places[t_values >= threshold]

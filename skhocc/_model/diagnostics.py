@@ -29,7 +29,7 @@ def concerns(model: "DriftModel") -> list[str]:
     found = (
         unidentified(model.full if model.full.lacks_rows.any() else model.solution),
         other_terms(model),
-        _too_coarse(model) or _unsettled(model) or _cut_short(model),
+        _lacks_its_past(model) or _too_coarse(model) or _unsettled(model) or _cut_short(model),
         _weak(model),
         _unchecked(model),
     )
@@ -42,12 +42,6 @@ def notes(model: "DriftModel") -> list[str]:
         found.append("The residuals are correlated beyond the lag, which biases the fit. Try lag='auto'.")
     if model.shared_noise:
         found.append(model.shared_noise)
-    if model.for_links is not None and model.for_links.recording.delays != model.recording.delays:
-        rows = ", ".join(map(str, sorted({each.rows for each in model.for_links.recording.delays})))
-        found.append(
-            f"Earlier rows act too, at the delays {rows}. edges() allows for them, but the equations hold "
-            "them only if you give delays."
-        )
     if plan.equation.terms.design.variance is not None:
         found.append("Powers and harmonics are corrected for measurement noise.")
     elif plan.evident_noise.any() and not model.function.design.terms.is_linear:
@@ -181,6 +175,16 @@ def _exchange(model: "DriftModel", rival: Rival) -> str:
         change = f"{new} for {old}" if new and old else f"{new} added" if new else f"{old} dropped"
         parts.append(f"{change} in the equation of {model.recording.nodes[node]!r}")
     return " and ".join(parts)
+
+
+def _lacks_its_past(model: "DriftModel") -> str | None:
+    if model.for_links is None or (delays := model.for_links.recording.delays) == model.recording.delays:
+        return None
+    rows = ", ".join(map(str, sorted({each.rows for each in delays})))
+    return (
+        f"Earlier rows act too, as in a map with the delays {rows}. edges() allows for them, but the "
+        "equations lack them, and so are biased. Give delays='auto'."
+    )
 
 
 def _unsettled(model: "DriftModel") -> str | None:

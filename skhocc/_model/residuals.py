@@ -95,6 +95,8 @@ class Residuals:
 
     def of_rows(self, runs: Runs) -> np.ndarray:
         """`(n_rows, n_nodes)`, NaN where a node's cell or its next one was not measured."""
+        if len(runs.starts) == 0:
+            return np.full((len(runs.values), self.n_nodes), np.nan)
         result, row = np.empty((self.n_nodes, len(runs.values))), 0
         for _, window in sweep(runs, self, Blocks(np.array([0]), len(runs.values))):
             rates, row = window.at(self(window))[:, 0], row + window.length
@@ -138,9 +140,9 @@ class Residuals:
         here = self.drift.values(states, 1)
         return (self.drift.values_or(here, nudged, 1) - here) / NUDGE
 
-    def own_slopes(self, runs: Runs) -> np.ndarray:
+    def own_slopes(self, runs: Runs, n_rows: int = PROBE_ROWS) -> np.ndarray:
         """Each node's mean of `1 + J dt` on the diagonal: the share of itself that a jump keeps."""
-        states = runs.values[runs.spread_rows(PROBE_ROWS)].T.astype(float)
+        states = runs.values[runs.spread_rows(n_rows)].T.astype(float)
         signs = np.random.default_rng(0).choice([-1, 1], (self.n_nodes, states.shape[1]))
         shifts = NUDGE * of_nodes(states, self.nodes).std(axis=1, keepdims=True) * signs
         return 1 + self.dt * ratio(self.response(states, shifts) * (shifts != 0), shifts).mean(axis=1)

@@ -1,6 +1,7 @@
 """From terms and rows to a drift, by correlations."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -43,6 +44,9 @@ class Task:
         shared, owned = self.terms.counts()
         size = shared + max(owned.values(), default=0) if self.mask is None else self.mask.sum(axis=1).max()
         return self.correlators is None and is_crowded(size + self.intercept, self.runs.count(0, 1))
+
+    def giving(self, **choices: Any) -> "Task":
+        return replace(self, given=replace(self.given, **choices))
 
     def with_delays(self, delays: Delays) -> "Task":
         """On these delayed columns, which begin with any that the terms already read."""

@@ -106,6 +106,12 @@ class Design:
             used &= (self.index == INTERCEPT) | np.take_along_axis(mask, np.maximum(self.index, 0), axis=1)
         return used
 
+    def divisors(self, equation: int, places: np.ndarray) -> np.ndarray:
+        """Which places hold a term that divides one in these."""
+        index, is_given = self.index[equation], np.zeros(len(self.terms) + 2, bool)
+        is_given[index[places]] = True
+        return (self.terms.division @ is_given)[index]
+
     def names(self, equation: int | slice) -> np.ndarray:
         """The term in each place."""
         return np.append(self.terms.names, ["", "1"])[self.index[equation]]

@@ -6,9 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 SHARED = -1
 MOST_SHARED_TERMS = 10_000
@@ -156,6 +158,23 @@ class Terms:
     def support(self, nodes: Sequence[int]) -> np.ndarray:
         """Which terms each node's equation may hold, `(n_nodes, n_terms)`."""
         return (self.owners == SHARED) | (self.owners == np.asarray(nodes)[:, None])
+
+    @cached_property
+    def division(self) -> sparse.csr_array:
+        """`[term, other]`: whether the term is the other with lower powers, as a change of origin gives.
+
+        Two last rows and columns serve the intercept and any padding.
+        """
+        positions, pairs = {term: position for position, term in enumerate(self.terms)}, []
+        for position in np.flatnonzero(self.degrees > 1).tolist():
+            factors, owner = self.terms[position]
+            orders = [range(each.order + 1) if each.kind == "power" else [each.order] for each in factors]
+            for lower in list(product(*orders))[:-1]:
+                part = tuple(each._replace(order=at) for each, at in zip(factors, lower, strict=True) if at)
+                if (other := positions.get(Term(part, owner), positions.get(Term(part)))) is not None:
+                    pairs.append((other, position))
+        cells = np.array(pairs, np.intp).reshape(-1, 2).T
+        return sparse.csr_array((np.ones(len(pairs), bool), tuple(cells)), (len(self) + 2, len(self) + 2))
 
     def counts(self) -> tuple[int, Counter[int]]:
         """Of the shared terms, and of each owner's."""

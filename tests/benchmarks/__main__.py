@@ -12,6 +12,7 @@ SUITES = (
     "accuracy",
     "short",
     "dirty",
+    "links",
     "noise",
     "simulation",
     "phase",

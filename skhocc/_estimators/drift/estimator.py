@@ -187,7 +187,7 @@ class HOCCRegressor(DriftEstimator):
         method = "correlations" if task.recording.has_delayed_nodes else method
         with counted(self.verbose and method != "correlations", "Likelihood"):
             if method != "correlations" and given.dynamics is None and is_rather_a_flow(model, runs):
-                model = self._solve(source, replace(task, given=replace(given, dynamics="flow")))
+                model = self._solve(source, task.giving(dynamics="flow"))
             progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), runs.pace)
             if method != "correlations":
                 model = by_likelihood(model, runs, given, self.sparse, method == "likelihood")

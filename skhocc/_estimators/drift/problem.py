@@ -8,9 +8,9 @@ import numpy as np
 
 from skhocc._likelihood.fit import FEW_ROWS
 from skhocc._model import Recording
+from skhocc._model.delay_search import find_delays
 from skhocc._model.equation import Baseline
 from skhocc._model.method import METHODS
-from skhocc._model.past import find_delays
 from skhocc._model.plan import Given, given_baseline
 from skhocc._model.solving import Task
 from skhocc._model.step import DYNAMICS, RULES

@@ -1,7 +1,8 @@
 """The earlier values that a fit's residuals follow: proposed by least squares, on some of the rows."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -16,9 +17,19 @@ from skhocc._runs import Runs
 
 FARTHEST, NEAR = 512, 32  # rows, for one column and for all at once
 MOST_CELLS = 1 << 22  # of the candidates that are held at once
-MOST_PRODUCTS = 2e9  # in one scan of all columns
+MOST_PRODUCTS = 4e9  # in one scan of all columns
 SPANNED = 1e-9  # of a candidate's square, that the terms leave of it
 SLIGHT = 0.02  # of the drift
+
+Candidates = Callable[[np.ndarray], np.ndarray]  # from delays to `(n_members, n_delays, n_rows)`
+
+
+class Proposal(NamedTuple):
+    """Measurement noise cancels against anything slow, so under it a real delay need not be clear."""
+
+    is_clear: bool  # beyond chance, if the residuals were white
+    gain: float  # in deviance; 0 if it is slight
+    delay: int
 
 
 @dataclass
@@ -52,51 +63,58 @@ class Scan:
         new = values @ (vectors[:, squares > SPANNED**1.5] / np.sqrt(squares[squares > SPANNED**1.5]))
         self.basis, self.rest = np.hstack([self.basis, new]), self.rest - new @ (new.T @ self.rest)
 
+    def affordable(self, reach: int, n_members: int, n_scans: int = 1) -> np.ndarray:
+        """The delays up to `reach` that can be tried."""
+        cost = n_scans * len(self.rows) * n_members * (n_members + self.rest.shape[1] + self.basis.shape[1])
+        return 1 + np.arange(min(reach, max(int(MOST_PRODUCTS / cost), 2)))
+
     def whitened(self) -> "Scan":
         """With uncorrelated residuals, so that noise which the nodes share counts once."""
         norms = np.linalg.norm(self.rest, axis=0)
         if len(self.rows) < 4 * len(norms):
             return self
         squares, vectors = np.linalg.eigh((unit := ratio(self.rest, norms)).T @ unit)
-        return replace(self, rest=unit @ (vectors / np.sqrt(np.maximum(squares, SPANNED))) @ vectors.T * norms)
-
-    def earlier(self, columns: Sequence[int], delays: np.ndarray, order: int, is_mean: bool) -> np.ndarray:
-        """Their powers, `(n_delays, n_rows, n_members)`; if `is_mean`, over the step from that row."""
-        cells = (self.rows - delays[:, None])[..., None], np.array(columns)
-        values = self.runs.values[cells].astype(float)
-        if is_mean:
-            values = (values + self.runs.values[cells[0] + 1, cells[1]]) / 2
-        values -= values[0].mean(axis=0)
-        values = ratio(values, values[0].std(axis=0))
-        return np.concatenate([values**power for power in range(1, order + 1)], axis=2)
-
-    def best(
-        self, columns: Sequence[int], delays: np.ndarray, order: int, is_mean: bool, n_scans: int = 1
-    ) -> tuple[float, int]:
-        """The delay at which these columns explain most, and that gain in deviance; 0 if it is chance."""
-        n_parts = -(-len(delays) * len(self.rows) * len(columns) * order // MOST_CELLS)
-        parts = np.array_split(delays, min(n_parts, len(delays)))
-        squares = np.vecdot(self.rest.T, self.rest.T)
-        shares = np.concatenate(
-            [self._explained(self.earlier(columns, each, order, is_mean)) for each in parts]
+        return replace(
+            self, rest=unit @ (vectors / np.sqrt(np.maximum(squares, SPANNED))) @ vectors.T * norms
         )
+
+    def earlier(self, columns: Sequence[int], delays: np.ndarray, is_mean: bool = False) -> np.ndarray:
+        """`(n_columns, n_delays, n_rows)`; if `is_mean`, halfway through the step from that row."""
+        cells = self.rows - delays[:, None], np.array(columns)[:, None, None]
+        values = self.runs.values[cells].astype(float)
+        return (values + self.runs.values[cells[0] + 1, cells[1]]) / 2 if is_mean else values
+
+    def best(self, candidates: Candidates, delays: np.ndarray, n_scans: int = 1) -> Proposal:
+        """The delay at which the candidates explain most; of those beyond chance, if there are any."""
+        n_parts = -(-len(delays) * candidates(delays[:1]).size // MOST_CELLS)
+        parts, squares = (
+            np.array_split(delays, min(n_parts, len(delays))),
+            np.vecdot(self.rest.T, self.rest.T),
+        )
+        shares = np.concatenate([self._explained(candidates(each).swapaxes(0, 1)) for each in parts])
         shares = ratio(shares, squares)  # [delay, member, node]
         totals, size = np.minimum(shares.sum(axis=1), 1 - 1e-12), shares.shape[1]
-        dof, level = max(len(self.rows) - self.basis.shape[1] - size, 1), STRICT / (n_scans * len(delays))
+        dof = max(len(self.rows) - self.basis.shape[1] - size, 1)
         gains = -dof * np.log1p(-totals).sum(axis=1)
         gains *= np.any(totals * squares > self.least * len(self.rows), axis=1)
         for at in np.argsort(-gains)[: min(np.count_nonzero(gains), NEAR)].tolist():
             together = combined(special.fdtrc(size, dof, dof / size * totals[at] / (1 - totals[at])))
-            if min(together, special.chdtrc(1, dof * shares[at].max()) * shares[at].size) < level:
-                return float(gains[at]), int(delays[at])
-        return 0.0, 0
+            if (
+                min(together, special.chdtrc(1, dof * shares[at].max()) * shares[at].size)
+                * len(delays)
+                * n_scans
+                < STRICT
+            ):
+                return Proposal(True, float(gains[at]), int(delays[at]))
+        return Proposal(False, float(gains.max()), int(delays[np.argmax(gains)]))
 
     def _explained(self, values: np.ndarray) -> np.ndarray:
         """The sum of squares that each member explains, beyond the terms and the members before it."""
-        overlap, gram = self.basis.T @ values, values.mT @ values
-        ridge = (SPANNED * np.einsum("dmm->dm", gram) + 1e-300)[..., None] * np.eye(values.shape[2])
-        factor = np.linalg.cholesky(gram - overlap.mT @ overlap + ridge)
-        return np.linalg.solve(factor, values.mT @ self.rest) ** 2
+        values = values - values.mean(axis=2, keepdims=True)
+        overlap, gram = values @ self.basis, values @ values.mT
+        ridge = (SPANNED * np.einsum("dmm->dm", gram) + 1e-300)[..., None] * np.eye(values.shape[1])
+        factor = np.linalg.cholesky(gram - overlap @ overlap.mT + ridge)
+        return np.linalg.solve(factor, values @ self.rest) ** 2
 
 
 def rows_with_a_past(runs: Runs, farthest: int, n_terms: int) -> tuple[np.ndarray, int]:
@@ -110,15 +128,19 @@ def rows_with_a_past(runs: Runs, farthest: int, n_terms: int) -> tuple[np.ndarra
 
 def shared_delays(scan: Scan, reach: int, order: int) -> list[int]:
     """Those at which the columns, all together, explain a map's residuals."""
-    (n_rows, n_nodes), columns, found = scan.rest.shape, range(len(scan.runs.table.names)), list[int]()
-    size, scan = order * len(columns), scan.whitened()
-    affordable = MOST_PRODUCTS / (n_rows * size * (size + n_nodes + scan.basis.shape[1]))
-    delays = 1 + np.arange(min(reach, max(int(affordable), 2)))
-    while len(delays) and scan.basis.shape[1] + size < n_rows * 0.8:
-        gain, delay = scan.best(columns, delays, order, False)
-        if not gain:
+    columns, scan, found = range(len(scan.runs.table.names)), scan.whitened(), list[int]()
+    centres = scan.earlier(columns, np.array([0])).mean(axis=2, keepdims=True)
+
+    def powers(delays: np.ndarray) -> np.ndarray:
+        values = scan.earlier(columns, delays) - centres
+        return np.concatenate([values**power for power in range(1, order + 1)])
+
+    delays = scan.affordable(reach, size := order * len(columns))
+    while len(delays) and scan.basis.shape[1] + size < 0.8 * len(scan.rows):
+        is_clear, _, delay = scan.best(powers, delays)
+        if not is_clear:
             break
         found.append(delay)
-        scan.add(scan.earlier(columns, np.array([delay]), order, False)[0])
+        scan.add(powers(np.array([delay]))[:, 0].T)
         delays = delays[delays != delay]
     return sorted(found)

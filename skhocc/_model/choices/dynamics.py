@@ -25,6 +25,7 @@ from skhocc._moments.equation import residuals
 
 COUNTED_EQUATIONS = 16
 FORGETFUL = 0.15  # the share of the state kept over a step at which Simpson's rule is 5% off
+HASTY = 0.75  # the same, at which whole samples are too rough a measure of a flow's delays
 HOPELESS = 0.5  # the rule's error, relative to the drift, at which a flow's terms mean nothing
 
 
@@ -65,9 +66,10 @@ def _is_forgetful(pilots: Pilots, pilot: Pilot, jumps: DriftEquation) -> bool:
     # The measurement noise that a lag suggests also looks like forgetting, but not like overshooting.
     if kept_share(pilot.runs, jumps.nodes) < (-FORGETFUL if jumps.lag else FORGETFUL):
         return True
-    return pilots.owners is not None and bool(
-        np.median(pilots.residuals(pilot, jumps).own_slopes(pilot.runs)) < FORGETFUL
-    )
+    if pilots.owners is None:
+        return False
+    least = HASTY if any(each.column in pilots.owners for each in pilot.runs.delays) else FORGETFUL
+    return bool(np.median(pilots.residuals(pilot, jumps).own_slopes(pilot.runs)) < least)
 
 
 def _would_show(pilot: Pilot, jumps: DriftEquation, flow: DriftEquation) -> bool:

@@ -6,6 +6,7 @@ from itertools import takewhile
 from statistics import median
 
 import numpy as np
+from scipy import special
 
 from skhocc._inference import Autocovariance, Estimate, Pilot, ratio, select
 from skhocc._inference.pilot import LARGE, SMALL
@@ -37,7 +38,11 @@ def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
         return lag_evidence(pilots, pilot, first, [first])
     autocovariance = pilots.autocovariance(pilot, first)
     p_value = autocovariance.p_value(first.lag)
-    is_loud = p_value < STRICT and autocovariance.correlation[1].min() < -LOUD
+    correlations = autocovariance.correlation[1]
+    chance = special.ndtri(STRICT / len(correlations)) / np.sqrt(autocovariance.counts[0])
+    is_loud = p_value < STRICT and (
+        correlations.min() < min(-LOUD, chance) or np.median(correlations) < -LOUD
+    )
     if first.lag == 0 and is_loud and pilot.is_strong(lagged := replace(first, lag=1)):
         return choose_lag(pilots, lagged, is_fixed)  # lag 1 may be too noisy to show that bias
     if p_value < STRICT and pilot.share < 1:

@@ -29,7 +29,7 @@ def is_crowded(n_terms: int, n_rows: int) -> bool:
 def screen_terms(
     runs: Runs, design: Design, support: np.ndarray, nodes: tuple[int, ...] | None, lag: int, rules: list[str]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The terms that any of these rules takes, and the p-values of the other candidates; both by term."""
+    """The terms that any of the rules takes, with their divisors, and the others' p-values; both by term."""
     equation = DriftEquation(Whitening.unchanged(design), nodes, runs.dt, lag)
     rows = runs.spread_rows(max(MOST_CELLS // design.program.n_slots, 1000), lag, 1)
     window = runs.window(rows, 1, lag, 1)
@@ -37,6 +37,9 @@ def screen_terms(
     for rule in rules:
         taken, scores = _forward(design, support, replace(equation, step=Step(rule)).sides(window))
         kept, p_values = kept | taken, np.maximum(p_values, special.chdtrc(1, scores))
+    for at, places in enumerate(map(np.flatnonzero, kept)):
+        kept[at] |= design.divisors(at, places)
+    kept &= support
     return design.by_term(kept)[0], design.by_term(np.where(support & ~kept, p_values, np.nan), np.nan)[0]
 
 
