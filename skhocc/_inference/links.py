@@ -52,9 +52,12 @@ def incidence_of(terms: Terms, sources: np.ndarray) -> sparse.csr_array:
 
 
 def link_p_values(
-    solution: Solution, incidence: sparse.csr_array, screened: np.ndarray | None = None
+    solution: Solution,
+    incidence: sparse.csr_array,
+    owners: np.ndarray | None,
+    screened: np.ndarray | None = None,
 ) -> np.ndarray:
-    """`[equation, source]`; NaN where there is no such term, or it cannot be identified.
+    """`[equation, source]`; NaN for each one's owner, and where its terms are none or cannot be identified.
 
     A source is tested around the terms that were kept: its own, and each of the others, were that added.
     Every candidate has its weight, kept or not, so the level holds after selection. `screened` has the
@@ -70,7 +73,11 @@ def link_p_values(
             if table is not None:
                 others = ~np.isnan(table[equation])
                 terms, p_values = np.append(terms, at[others]), np.append(p_values, table[equation, others])
-        for sources, members, n_kept in by_source(incidence[terms], len(places)):
+        owner = -1 if owners is None else owners[equation]
+        for sources, members, n_kept in by_source(incidence[terms], len(places), owner):
+            if members.shape[1] == 1:
+                result[equation, sources] = p_values[members[:, 0]]
+                continue
             each, weights = p_values[members], _weights(design.terms.degrees[terms[members]])
             known = ~np.isnan(each).any(axis=1)
             sources, members, each, weights = (part[known] for part in (sources, members, each, weights))
@@ -87,13 +94,15 @@ def link_p_values(
     return result
 
 
-def by_source(incidence: sparse.csr_array, n_first: int) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
+def by_source(
+    incidence: sparse.csr_array, n_first: int, skipped: int = -1
+) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
     """Sources that have equally many rows, and equally many of the first; a row of those for each."""
     columns = incidence.tocsc()
     sizes = np.diff(columns.indptr)
     firsts = np.diff(np.append(0, np.cumsum(columns.indices < n_first))[columns.indptr])
-    kinds = sizes * (n_first + 1) + firsts
-    for kind in np.unique(kinds[sizes > 0]).tolist():
+    kinds = (sizes * (n_first + 1) + firsts) * (np.arange(len(sizes)) != skipped)
+    for kind in np.unique(kinds[kinds > 0]).tolist():
         sources, (size, count) = np.flatnonzero(kinds == kind), divmod(kind, n_first + 1)
         yield sources, columns.indices[columns.indptr[sources, None] + np.arange(size)], count
 

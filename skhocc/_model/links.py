@@ -46,14 +46,17 @@ def find_links(model: "DriftModel", groups: Mapping[Any, Any] | None = None) -> 
     names, group_of = _grouped(recording, groups)
     sources, owners = group_of[recording.origins], group_of[recording.node_columns("edges()")]
     incidence = incidence_of(solution.terms.design.terms, sources)
-    strength, sign = strengths(solution, incidence), _signs(model, incidence, sources)
-    p_value, delay = link_p_values(solution, incidence, model.plan.screened), np.zeros(strength.shape, int)
+    strength, sign = strengths(solution, incidence, owners), _signs(model, incidence, sources)
+    p_value, delay = (
+        link_p_values(solution, incidence, owners, model.plan.screened),
+        np.zeros(strength.shape, int),
+    )
     if recording.delays:
         rows = np.array([0] * len(group_of) + [each.rows for each in recording.delays])
-        parts = strengths(solution, incidence_of(solution.terms.design.terms, np.arange(len(rows))))
+        by_column = incidence_of(solution.terms.design.terms, np.arange(len(rows)))
+        parts = strengths(solution, by_column, np.array(recording.owners))
         for source in range(len(names)):
             delay[:, source] = rows[sources == source][np.argmax(parts[:, sources == source], axis=1)]
-    p_value[np.arange(len(owners)), owners] = np.nan
     if groups is None:
         return Links(names, recording.nodes, strength, p_value, {"sign": sign, "delay": delay})
     targets = np.unique(owners)
@@ -62,13 +65,13 @@ def find_links(model: "DriftModel", groups: Mapping[Any, Any] | None = None) -> 
     return Links(names, [names[each] for each in targets], strength, p_value, {"sign": sign, "delay": delay})
 
 
-def strengths(solution: Solution, incidence: sparse.csr_array) -> np.ndarray:
-    """`[equation, source]`: the standard deviation of the terms that read the source."""
+def strengths(solution: Solution, incidence: sparse.csr_array, owners: np.ndarray) -> np.ndarray:
+    """`[equation, source]`: the standard deviation of the terms that read a source; 0 for the owner."""
     design, factor = solution.terms.design, solution.terms.factor
     result = np.zeros((len(design.index), incidence.shape[1]))
     for equation, used in enumerate(solution.used):
         kept = np.flatnonzero(used)
-        for sources, members, _ in by_source(incidence[design.index[equation, kept]], 0):
+        for sources, members, _ in by_source(incidence[design.index[equation, kept]], 0, owners[equation]):
             places, coef = kept[members], solution.coef.value[equation, kept[members]]
             matrix = factor.shared if places.max() < len(factor.shared) else factor.of_equation(equation)
             rows = matrix[int(design.intercept) :]  # the first holds each term's mean

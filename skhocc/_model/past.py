@@ -150,5 +150,5 @@ def delay_p_values(model: DriftModel, sources: np.ndarray) -> np.ndarray:
     """That no equation needs a source, given that of each delayed column, or -1."""
     sources = np.append(np.full(len(model.recording.measured), -1), sources)
     incidence = incidence_of(model.function.design.terms, sources)
-    p_values = link_p_values(model.solution, incidence, model.plan.screened)
+    p_values = link_p_values(model.solution, incidence, None, model.plan.screened)
     return np.array([combined(each) for each in np.nan_to_num(p_values, nan=1).T])

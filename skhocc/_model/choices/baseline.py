@@ -56,7 +56,7 @@ def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner, has_levels: bo
     has_runs = len(runs.reach.starts if runs.pace.unit == "sample" else runs.breaks) >= FEWEST_RUNS
     close, plain = Glance.at_runs(pilots.runs, residuals) if has_runs else glance, plan.equation.baseline
     is_expected, is_possible = close.by_run() if has_runs else (False, False)
-    if not (is_expected := is_expected or is_slow(glance.residuals)) and not trend:
+    if not (is_expected := is_expected or is_slow(glance.residuals, glance.slack)) and not trend:
         is_possible = (is_possible or is_slow(glance.terms)) and close.is_misfit_within(FEWEST_WINDOWS)
         if not (is_possible and _differs(pilots, plan, longest, has_runs)):
             return plain

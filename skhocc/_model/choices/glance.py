@@ -91,11 +91,15 @@ class Glance:
         )
 
 
-def is_slow(series: np.ndarray) -> bool:
-    """Whether the slowest few frequencies have more power than those above them."""
+def is_slow(series: np.ndarray, slack: np.ndarray | float = 0.0) -> bool:
+    """Whether the slowest few frequencies have more power than those above them.
+
+    The `slack` of each mean square is as slow as the states, and may raise that power by half its share.
+    """
     sums = np.cumsum(fft.dct(series)[:, 1 : 5 * SLOWEST[-1] + 17] ** 2, axis=1)
     slow = SLOWEST[sums.shape[1] >= 5 * SLOWEST + 16]
     low, next_up = sums[:, slow - 1], sums[:, 5 * slow + 15] - sums[:, slow - 1]
+    next_up *= 1 + np.minimum(ratio(slack, series.var(axis=1)), 1)[:, None] / 2
     p_values = special.fdtrc(slow, 4 * slow + 16, ratio(low / slow, next_up / (4 * slow + 16)))
     return min(map(combined, p_values.T), default=1.0) < STRICT
 

@@ -38,8 +38,8 @@ class PhaseModel(DriftModel):
     @cached_property
     def links(self) -> Links:
         names, full = self.recording.nodes, self.full
-        strength = strengths(self.solution, incidence_of(full.terms.design.terms, self.recording.origins))
-        np.fill_diagonal(strength, 0)
+        nodes = self.recording.origins
+        strength = strengths(self.solution, incidence_of(full.terms.design.terms, nodes), nodes)
         is_rounding = strength < ROUNDING * np.abs(full.coef.value[:, :1])  # in a perfect clock
         p_value = np.where(is_rounding & (strength > 0), 1, self.p_value)
         for target, entangled in enumerate(full.entangled):

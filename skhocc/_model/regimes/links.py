@@ -20,6 +20,4 @@ def change_p_values(contrast: Contrast, recording: Recording) -> np.ndarray:
     welch = np.sum(1 / dofs) ** 2 / np.sum(1 / dofs**3)
     difference = Estimate(after.coef.value - before.coef.value, influence, influence[:0], welch)
     incidence = incidence_of(before.terms.design.terms, recording.origins)
-    p_values = link_p_values(replace(before, coef=difference), incidence)
-    p_values[np.arange(len(p_values)), recording.node_columns("edges()")] = np.nan
-    return p_values
+    return link_p_values(replace(before, coef=difference), incidence, np.array(recording.owners))
