@@ -121,7 +121,8 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         """
         model = self._fitted
         nodes = [
-            node if len(node) <= 3 and node.isidentifier() else f"({node})" for node in model.recording.nodes
+            node if (model.step.is_map or len(node) <= 3) and node.isidentifier() else f"({node})"
+            for node in model.recording.nodes
         ]
         left_sides = [
             f"({node}[k+1] - {node}[k])/dt" if model.step.is_map else f"d{node}/dt" for node in nodes

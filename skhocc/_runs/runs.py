@@ -17,6 +17,7 @@ from skhocc._runs.window import Window, pieces_of
 
 PROBE_ROWS = 512  # for a check of the input
 SECTION_ROWS = 1 << 17
+SHORT_GAP = 8  # steps
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,21 @@ class Runs:
             return self
         limits, firsts = np.unique(self.limits, return_index=True)
         return replace(self, starts=self.starts[firsts], stops=limits, limits=limits)
+
+    @cached_property
+    def episodes(self) -> "Runs":
+        """The stretches that may each have a level of their own. Among numbered rows, any gap parts two."""
+        return self.reach if self.pace.unit == "sample" else self.reach.across_short_gaps()
+
+    def across_short_gaps(self) -> "Runs":
+        """With the runs joined where the clock says that only a few rows are lacking."""
+        if len(self.starts) < 2 or self.is_counted:
+            return self
+        gaps = (self.times(self.starts[1:]) - self.times(self.stops[:-1] - 1)) / self.dt
+        n_seams = np.searchsorted(self.seams, self.starts, side="right")
+        is_break = (gaps <= 0) | (gaps > SHORT_GAP) | (np.diff(n_seams) > 0)
+        stops = self.stops[np.append(is_break, True)]
+        return replace(self, starts=self.starts[np.append(True, is_break)], stops=stops, limits=stops)
 
     @property
     def clean_table(self) -> Table:

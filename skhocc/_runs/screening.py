@@ -1,7 +1,6 @@
 """Which cells are no measurements of the state."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +12,6 @@ from skhocc._runs.table import down_columns, row_slices
 
 CONTEXT = 2 * (LONGEST_BURST + NEIGHBOURS)  # the rows on each side that a verdict rests on
 GLANCE_CELLS = 1 << 16
-SHORT_GAP = 8  # steps
 PASSES = 3  # spikes that crowd together hide each other
 RESPONSE = 5  # standard errors
 SHIFTS, MOST_COMPARED = 32, 128
@@ -46,7 +44,7 @@ def screen(
 ) -> np.ndarray | None:
     """The `marks`, with those of other dirt. An input may rest and saturate, so only its spikes count."""
     columns, n_cells = np.array([*nodes, *inputs]), max(runs.values.size, 2)
-    joined, used = _across_short_gaps(runs), slice(columns.max() + 1)
+    joined, used = runs.across_short_gaps(), slice(columns.max() + 1)
     for own, rows in runs.sections(CONTEXT):
         values, numbers = runs.values[rows, used], joined.numbers(rows)
         if marks is not None and (is_coded := marks[rows, used] == Mark.CODE).any():
@@ -57,16 +55,6 @@ def screen(
                 marks = spare(runs.values.shape, np.uint8) if marks is None else marks
                 marks[rows][own, column] |= found
     return marks
-
-
-def _across_short_gaps(runs: Runs) -> Runs:
-    """Where the clock says that a few rows are lacking, a spike still has neighbours on both sides."""
-    if len(runs.starts) < 2 or runs.is_counted:
-        return runs
-    gaps = (runs.times(runs.starts[1:]) - runs.times(runs.stops[:-1] - 1)) / runs.dt
-    is_break = (gaps <= 0) | (gaps > SHORT_GAP) | np.isin(runs.starts[1:], runs.seams)
-    stops = runs.stops[np.append(is_break, True)]
-    return replace(runs, starts=runs.starts[np.append(True, is_break)], stops=stops, limits=stops)
 
 
 def _are_suspect(values: np.ndarray, numbers: np.ndarray, n_cells: int) -> np.ndarray:

@@ -66,8 +66,8 @@ class Window:
         return cells.ages.T[at].astype(np.intp), cells.spans.T[at].astype(np.intp)
 
     def stretches(self, rows: np.ndarray, length: int) -> np.ndarray:
-        """A number for each of these `rows`, which changes with the run, and after about `length` rows."""
-        width, runs = rows.shape[1], self.runs
+        """A number for each of these `rows`, which changes with the episode, and about every `length`."""
+        width, runs = rows.shape[1], self.runs.episodes
         parts = np.arange(width) * max(1, round(width / length)) // width
         return (
             parts + width * runs.limits[np.maximum(np.searchsorted(runs.starts, rows, side="right") - 1, 0)]

@@ -180,8 +180,8 @@ def matrix(model: Any, *, regime: int | None = None, alpha: float = 0.05, ax: Ax
     )
     if (is_mixed := links.signs == 0).any():
         sources, targets = (each[is_mixed] for each in links.ends)
-        ax.scatter(sources, targets, (120 / count) ** 2, DATA, marker="x", label=WORDS[0])
-        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, markerscale=count / 20)
+        ax.scatter(sources, targets, (100 / count) ** 2, "white", marker="X", edgecolors=DATA, label=WORDS[0])
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), frameon=False, markerscale=count / 12)
     ticks = np.arange(0, count, -(-count // MOST_LABELS))
     labels, size = [plain(name) for name in links.names[ticks]], label_size(len(ticks))
     ax.set_xticks(ticks, labels, rotation=90 * (count > 6), fontsize=size)

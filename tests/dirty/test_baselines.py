@@ -80,3 +80,26 @@ def test_a_clean_record_loses_nothing(order, X):
 def test_a_wrong_setting_is_refused(baseline):
     with pytest.raises(ValueError, match="baseline must be 'auto', 'cycles', None, or a dict"):
         hocc(baseline=baseline).fit(ring(500))
+
+
+@pytest.mark.parametrize("as_array", [False, True])
+def test_dropouts_do_not_turn_wells_into_levels(as_array):
+    for seed in range(6):
+        X = double_well(100_000, dt=0.02, measurement_noise=0.05, random_state=seed).X
+        X = X.mask(damage.chosen(X, 0.01, seed))
+        assert hocc(3, dt=0.02).fit(X.to_numpy() if as_array else X).baseline_ is None
+
+
+def test_a_subject_keeps_one_level_across_its_dropouts():
+    X = damage.subjects(ring())
+    whole, gappy = (
+        hocc(baseline={"window": 800}).fit(each) for each in (X, X[~damage.chosen(X, 0.02)[:, 0]])
+    )
+    assert gappy.coef_stderr_.mean() < 1.15 * whole.coef_stderr_.mean()
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_coloured_noise_is_no_baseline_and_keeps_its_lag_under_one(seed):
+    X = double_well(60_000, noise_memory=0.03, random_state=seed).X
+    assert hocc(3).fit(X).baseline_ is None
+    assert hocc(3, baseline={"window": 937}).fit(X).lag_ >= 8

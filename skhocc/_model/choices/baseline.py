@@ -38,9 +38,8 @@ def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner, has_levels: bo
     if np.all(plan.path.autocovariance.mean_square < EXACT**2 * pilot.fit(plan.equation).solution.field.size):
         return Baseline()  # nothing is left to explain
     glance = Glance.at_all(runs, residuals := _residuals(pilots, plan))
-    longest = min(
-        runs.count(0, 1) // FEWEST_WINDOWS, LONGEST_WINDOW, 8 * int(np.max(runs.limits - runs.starts))
-    )
+    lengths = runs.episodes.stops - runs.episodes.starts
+    longest = min(runs.count(0, 1) // FEWEST_WINDOWS, LONGEST_WINDOW, 8 * int(lengths.max()))
     trend = (np.inf,) * (has_levels and glance.is_steep and _is_noisy(pilots, plan))
     if strongest_line(glance.velocities) and _is_noisy(pilots, plan):
         path = [Baseline(), Baseline(0, periods := find_periods(runs, replace(residuals, drift=None)))]
@@ -53,7 +52,7 @@ def choose_baseline(pilots: Pilots, plan: Plan, planner: Planner, has_levels: bo
     if not has_levels:
         return plan.equation.baseline
 
-    has_runs = len(runs.reach.starts if runs.pace.unit == "sample" else runs.breaks) >= FEWEST_RUNS
+    has_runs = len(lengths) >= FEWEST_RUNS
     close, plain = Glance.at_runs(pilots.runs, residuals) if has_runs else glance, plan.equation.baseline
     is_expected, is_possible = close.by_run() if has_runs else (False, False)
     if not (is_expected := is_expected or is_slow(glance.residuals, glance.slack)) and not trend:

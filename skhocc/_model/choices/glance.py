@@ -18,6 +18,7 @@ from skhocc._runs import Runs
 STRIDES = 2048
 STRIDES_PER_RUN = 8
 STRAIGHT = 0.98  # of a term's variance
+ROUGH = 1.2  # the most that a stride's rough residuals make runs differ by, over chance
 SLOWEST = 2 ** np.arange(6)  # the numbers of frequencies that are compared with the next ones
 
 
@@ -53,7 +54,7 @@ class Glance:
             terms = residuals.drift.design.program(runs.values[own].T.astype(float))[1 : 1 + len(residuals)]
             for table, part in zip(found, (terms, *residuals.of_strides(runs, own, stride)), strict=True):
                 table[: len(part), is_step] = part - part.mean(axis=1, keepdims=True)
-        numbers = np.where(is_step, np.searchsorted(runs.limits, rows, side="right"), -1)
+        numbers = np.where(is_step, np.searchsorted(runs.episodes.limits, rows, side="right"), -1)
         return cls(found[0], found[1], found[2], numbers, residuals.drift.solution.field.variance)
 
     def by_run(self) -> tuple[bool, bool]:
@@ -66,7 +67,7 @@ class Glance:
         between = np.sum(np.add.reduceat(series, firsts, axis=-1) ** 2 / counts, axis=-1)
         within, dofs = np.abs(np.vecdot(series, series) - between), (len(firsts) - 1, size - len(firsts))
         excess = ratio(np.maximum(between[0] - size * self.slack / 2, 0) / dofs[0], within[0] / dofs[1])
-        return combined(special.fdtrc(*dofs, excess)) < STRICT, bool(np.any(between[1] > within[1]))
+        return combined(special.fdtrc(*dofs, excess / ROUGH)) < STRICT, bool(np.any(between[1] > within[1]))
 
     @property
     def is_steep(self) -> bool:

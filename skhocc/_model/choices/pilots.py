@@ -1,6 +1,6 @@
 """The trial fits and residuals that a drift's choices share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -59,9 +59,10 @@ class Pilots:
 
     def autocovariance(self, pilot: Pilot, equation: DriftEquation) -> Autocovariance:
         if (key := (pilot.share, equation)) not in self._autocovariances:
-            self._autocovariances[key] = self.residuals(pilot, equation).autocovariance(
-                self.runs, 4 * equation.lag
-            )
+            found = self.residuals(pilot, equation).autocovariance(self.runs, 4 * equation.lag)
+            # Most of the fit's error goes out with the levels, and so cannot excuse a correlation.
+            share = pilot.coverage if equation.baseline.window else 1
+            self._autocovariances[key] = replace(found, slack=share * found.slack)
         return self._autocovariances[key]
 
     def _sized(self, n_rows: int, is_tapered: bool) -> Pilot:
