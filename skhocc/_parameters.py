@@ -11,8 +11,10 @@ from sklearn.utils import check_random_state
 
 from skhocc._runs import Runs
 from skhocc._runs.clock import in_unit
-from skhocc._runs.delays import MOST_DELAYED, Delays
+from skhocc._runs.delays import MOST_DELAYED, Delays, NoPastError
 from skhocc._runs.table import column_positions, listing, name_of
+
+FEWEST_ROWS = 8  # that a delay must leave
 
 
 def is_auto(value: Any) -> bool:
@@ -69,15 +71,15 @@ def given_delays(given: Any, runs: Runs) -> Delays:
     for name, rows in given.items():
         (column,), rows = (
             column_positions([name], runs.names, "delays"),
-            rows if isinstance(rows, Collection) else [rows],
+            rows if isinstance(rows, Collection) and not isinstance(rows, str) else [rows],
         )
         if len(pairs) + len(rows) > MOST_DELAYED:
             raise ValueError(f"delays is limited to {MOST_DELAYED:,} further columns. Name them in a dict.")
         pairs += [(column, count) for each in rows if (count := _delay_rows(each, runs))]
     delays = Delays.of(pairs)
-    if delays and runs.reach.count(delays.longest, 1) < 2:
-        raise ValueError(
-            f"A delay of {delays.longest:,} samples leaves no rows to fit: the longest run has "
+    if delays and runs.reach.count(delays.longest, 1) < FEWEST_ROWS:
+        raise NoPastError(
+            f"A delay of {delays.longest:,} samples leaves too few rows to fit: the longest run has "
             f"{np.max(runs.limits - runs.starts):,}."
         )
     return delays
@@ -85,7 +87,11 @@ def given_delays(given: Any, runs: Runs) -> Delays:
 
 def _delay_rows(delay: Any, runs: Runs) -> int:
     if isinstance(delay, timedelta | np.timedelta64):
-        delay = round(in_unit(delay, runs.unit, "A delay") / runs.dt)
+        if 0 < (samples := in_unit(delay, runs.unit, "A delay") / runs.dt) <= 0.5:
+            raise ValueError(
+                f"The delay {delay} is at most half the sampling step, {runs.dt:.6g} ({runs.unit})."
+            )
+        delay = round(samples)
     if isinstance(delay, bool) or not isinstance(delay, Real) or float(delay) < 0 or float(delay) % 1 != 0:
         raise ValueError(
             "delays must be None, 'auto', a whole number of samples, or a dict such as {'u': [15]}; got "

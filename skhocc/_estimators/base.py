@@ -63,7 +63,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         check_is_fitted(self)
         return self.model_
 
-    def predict(self, X: Any, return_std: bool = False) -> Any:
+    def predict(self, X: Any, return_std: bool = False, *, time: Any = None, trajectory: Any = None) -> Any:
         """The drift at each row.
 
         Parameters
@@ -73,6 +73,8 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             ``delays``, the rows are a series, and those that lack a past give NaN.
         return_std : bool, default=False
             Whether to return the drift's standard error, too.
+        time, trajectory : array-like of shape (n_rows,), optional
+            As in ``fit``. Only ``delays`` needs them.
 
         Returns
         -------
@@ -82,7 +84,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             Only with ``return_std``.
         """
         function = self._fitted.function
-        states = self.model_.recording.states_of(read_table(X, fitted=self))
+        states = self.model_.recording.states_of(read_table(X, fitted=self), time, trajectory)
         columns = 0 if self.model_.recording.is_scalar else slice(None)
         drift = function(states)[:, columns]
         return (drift, function.stderr(states)[:, columns]) if return_std else drift

@@ -28,7 +28,7 @@ TaskWith = Callable[[Delays], Task]
 def find_delays(task_with: TaskWith) -> Delays:
     plain, found = task_with(Delays()), Delays()
     rows, reach = rows_with_a_past(plain.runs, FARTHEST, len(plain.terms))
-    if len(rows) < FEWEST_ROWS or not reach or plain.runs.steps is not None:
+    if len(rows) < FEWEST_ROWS or not reach:
         return found
     search = _Search(task_with, plain, rows, reach)
     for _ in range(MOST_FOUND):

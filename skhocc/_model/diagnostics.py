@@ -180,10 +180,10 @@ def _exchange(model: "DriftModel", rival: Rival) -> str:
 def _lacks_its_past(model: "DriftModel") -> str | None:
     if model.for_links is None or (delays := model.for_links.recording.delays) == model.recording.delays:
         return None
-    rows = ", ".join(map(str, sorted({each.rows for each in delays})))
+    rows = ", ".join(map(str, sorted({each.rows for each in delays if each not in model.recording.delays})))
     return (
         f"Earlier rows act too, as in a map with the delays {rows}. edges() allows for them, but the "
-        "equations lack them, and so are biased. Give delays='auto'."
+        "equations lack them, and so are biased. Add them with delays=, and to any columns= of the basis."
     )
 
 

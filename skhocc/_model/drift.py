@@ -22,6 +22,7 @@ from skhocc._model.recording import Recording
 from skhocc._model.residuals import Residuals
 from skhocc._model.step import Step
 from skhocc._runs import Runs, Table
+from skhocc._runs.checks import check_margins
 
 
 @dataclass(frozen=True)
@@ -133,6 +134,8 @@ class DriftModel:
 
     def states(self, runs: Runs) -> np.ndarray:
         """The rows, with the nodes' best estimates in place of what was measured."""
+        if runs.delays:
+            check_margins(runs, 0, 1)
         series = Series.of(runs, tuple(self.recording.node_columns("states")))
         problem = Problem.of(series, self.function.design, self.step.is_map, self.step.held)
         values = runs.observed

@@ -32,9 +32,9 @@ def looking_back(model: DriftModel, task: Task, source: Source) -> DriftModel:
         return model
     if task.runs.steps is None and task.runs.targets is None and task.correlators is None:
         with suppress(ValueError):  # the rows may be too few for a longer past
-            model = replace(model, recording=recording.noting("delay", _missing_delay(model, task)))
             if _may_be_a_map(model, task) and (longer := _with_its_past(model, task, source)) is not None:
                 return replace(model, for_links=longer)
+            model = replace(model, recording=recording.noting("delay", _missing_delay(model, task)))
     if task.is_crowded and not task.sparse:
         return replace(model, for_links=replace(task, sparse=True).solve(source))
     return model
@@ -138,12 +138,7 @@ def _with_powers(task: Task, pairs: list[tuple[int, int]], order: int) -> Task:
     longer = task.with_delays(Delays([*old, *new]))
     places = range(len(runs.names), len(longer.runs.names))
     more = [Term((Factor("power", place, power),)) for power in range(1, order + 1) for place in places]
-    mask = task.mask
-    if mask is not None:  # an equation that may not read a column does not read its past
-        origins = longer.recording.origins
-        may_read = mask @ incidence_of(task.terms, origins[: len(runs.names)])[:-2].toarray()
-        mask = np.hstack([mask, *[may_read[:, origins[len(runs.names) :]]] * order])
-    return replace(longer, terms=Terms(tuple(longer.runs.names), (*task.terms.terms, *more)), mask=mask)
+    return longer.with_terms(Terms(tuple(longer.runs.names), (*task.terms.terms, *more)))
 
 
 def delay_p_values(model: DriftModel, sources: np.ndarray) -> np.ndarray:

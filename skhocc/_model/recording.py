@@ -151,11 +151,14 @@ class Recording:
                 "one step, drop the index with X.reset_index(drop=True); else fit with dynamics='flow'."
             )
 
-    def states_of(self, table: Table) -> np.ndarray:
+    def states_of(self, table: Table, time: Any = None, trajectory: Any = None) -> np.ndarray:
         """New rows as they are, with any delayed columns."""
         if not self.delays:
             return table.values
-        runs = delayed(self.read(table, None, None, None).between_empty_rows(), self.delays)
+        runs = self.read(table, None, time, trajectory)
+        if self.seams is not None and time is None and trajectory is None and len(runs.seams) == 0:
+            runs = self.seams.found_in(runs)
+        runs = delayed(runs.between_empty_rows(), self.delays)
         return runs.in_order(runs.values)
 
     def read(self, table: Table, targets: Table | None, time: Any, trajectory: Any) -> Runs:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from skhocc._inference.fit import fit_recording
+from skhocc._inference.links import incidence_of
 from skhocc._model.choices import Pilots, plan_recording
 from skhocc._model.choices.roughness import is_rough
 from skhocc._model.choices.screening import is_crowded, screen_terms
@@ -52,6 +53,17 @@ class Task:
         """On these delayed columns, which begin with any that the terms already read."""
         runs = delayed(self.runs, delays)
         return replace(self, runs=runs, recording=self.recording.with_delays(runs))
+
+    def with_terms(self, terms: Terms) -> "Task":
+        """Which include its own. An equation may hold a new one if it may read the same measured columns."""
+        if self.mask is None:
+            return replace(self, terms=terms)
+        old, new = (incidence_of(each, self.recording.origins)[:-2] for each in (self.terms, terms))
+        mask = ~(new @ ~(old.T @ self.mask.T)).T
+        keys = [[*zip(each.names, each.owners.tolist(), strict=True)] for each in (self.terms, terms)]
+        positions = {key: position for position, key in enumerate(keys[1])}
+        mask[:, [positions[key] for key in keys[0]]] = self.mask
+        return replace(self, terms=terms, mask=mask)
 
     def pilots(self) -> tuple[Pilots, np.ndarray | None]:
         """With the terms laid out; and the p-values of any that a sparse fit has screened out."""

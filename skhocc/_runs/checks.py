@@ -48,6 +48,11 @@ def check_margins(runs: Runs, before: int, after: int) -> None:
 
 
 def too_few_rows(runs: Runs, usable: int, reason: str = "a next sample") -> str:
+    if runs.delays:
+        return (
+            f"Only {usable} of the rows (n_samples={len(runs.values)}) are far enough into their run for "
+            f"a delay of {runs.delays.longest}, and have {reason}. At least 2 are needed."
+        )
     if len(runs.starts) == 0 or (runs.cells is not None and runs.count(0, 1) < 2):
         return _too_many_holes(runs)
     return (

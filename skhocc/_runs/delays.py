@@ -15,6 +15,10 @@ if TYPE_CHECKING:
 MOST_DELAYED = 5_000  # columns
 
 
+class NoPastError(ValueError):
+    """The runs are shorter than a delay."""
+
+
 class Delay(NamedTuple):
     column: int
     rows: int

@@ -18,7 +18,7 @@ UNRELATED = (
     "as BaggingRegressor and HalvingGridSearchCV do."
 )
 ROUTING = (
-    "Pass it to score too. A search does so after sklearn.set_config(enable_metadata_routing=True), and a "
+    "Pass it here too. A search does so after sklearn.set_config(enable_metadata_routing=True), and a "
     "DataFrame's index needs neither. For a single run, pass trajectory=np.zeros(len(X))."
 )
 
@@ -35,14 +35,15 @@ class Seams:
     @classmethod
     def of(cls, runs: Runs) -> "Seams | None":
         """None if the rows alone say as much."""
-        ends = runs.stops[:-1][runs.stops[:-1] == runs.starts[1:]] - 1
+        starts, values = runs.starts - runs.delays.longest, runs.values[:, : len(runs.table.names)]
+        ends = runs.stops[:-1][runs.stops[:-1] == starts[1:]] - 1
         if len(ends) == 0 and runs.steps is None:
             return None
         inner = runs.spread_rows(MOST_ROWS, 1, 2)
-        bound = 1.2 * _leaps(runs.values, inner).max(axis=0, initial=0)
-        shown = np.count_nonzero(np.any(_leaps(runs.values, ends) > bound, axis=1))
+        bound = 1.2 * _leaps(values, inner).max(axis=0, initial=0)
+        shown = np.count_nonzero(np.any(_leaps(values, ends) > bound, axis=1))
         are_visible = len(inner) >= FEWEST_ROWS and shown >= VISIBLE * len(ends)
-        longest = int(np.max(runs.stops - runs.starts))
+        longest = int(np.max(runs.stops - starts))
         return cls(
             longest,
             bound if are_visible else None,
@@ -60,7 +61,9 @@ class Seams:
             raise ValueError(f"The fit was told by trajectory= that its rows take turns. {ROUTING}")
         if self.bound is not None:
             rows = np.arange(len(runs.values) - 1)
-            return runs.cut_after(rows[np.any(_leaps(runs.values, rows) > self.bound, axis=1)])
+            ends = rows[np.any(_leaps(runs.values[:, : len(self.bound)], rows) > self.bound, axis=1)]
+            # No delay may reach back across one, either.
+            return runs.cut_after(np.unique(ends[:, None] + np.arange(runs.delays.longest + 1)))
         if (length := np.max(runs.stops - runs.starts)) > 1.5 * self.longest:
             raise ValueError(
                 f"The fit was told by trajectory= or time= of runs of at most {self.longest:,} rows, and "

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
 
-from skhocc._runs import read_table
+from skhocc._runs import read_runs, read_table
 from skhocc._runs.clock import Span, in_unit
 from skhocc._runs.table import as_pandas, listing, name_of, with_index
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
@@ -134,11 +134,8 @@ def _starts(x0: pd.DataFrame | np.ndarray, model: Runnable) -> tuple[np.ndarray,
 def _with_history(x0: pd.DataFrame | np.ndarray, inputs: np.ndarray, model: Runnable) -> np.ndarray:
     """The inputs and the delayed columns. An input that `x0` lacks has always had its first value."""
     longest = model.delays.longest
-    if 1 < len(x0) <= longest:
-        raise ValueError(
-            f"With delays, x0 is the history up to the start, which takes {longest + 1} rows; got {len(x0)}. "
-            "A single row stands for a constant history."
-        )
+    if len(x0) > 1:
+        _check_history(x0, model)
     x0, values = (
         getattr(x0, "iloc", x0)[-longest - 1 :],
         np.zeros((longest + len(inputs), len(model.columns))),
@@ -148,6 +145,16 @@ def _with_history(x0: pd.DataFrame | np.ndarray, inputs: np.ndarray, model: Runn
     values[: longest + 1, known] = _columns(x0, "x0", model, known)
     values[longest:, model.inputs] = inputs
     return model.driving(values, longest + np.arange(len(inputs)), len(values))
+
+
+def _check_history(x0: pd.DataFrame | np.ndarray, model: Runnable) -> None:
+    runs, needed = read_runs(x0), model.delays.longest + 1
+    is_paced = runs.unit != model.unit or np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)
+    if len(runs.seams) or runs.steps is not None or not is_paced or runs.stops[-1] - runs.starts[-1] < needed:
+        raise ValueError(
+            f"With delays, x0 is the history of one trajectory up to the start. That takes {needed} rows, "
+            f"{model.dt:.6g} apart and without a gap. A single row stands for a constant history."
+        )
 
 
 def _inputs(inputs: Any, model: Runnable, n_steps: int) -> np.ndarray:

@@ -1,6 +1,6 @@
 """How a model changes when its basis grows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -31,13 +31,15 @@ class Truncation:
         last = last_step(estimator)
         seen = estimator[:-1].transform(X) if isinstance(estimator, Pipeline) and len(estimator) > 1 else X
         table = read_table(seen)
+        if isinstance(model := getattr(last, "model_", None), DriftModel):
+            table = replace(table, values=model.recording.states_of(table))
         rows = np.flatnonzero(~np.isnan(table.values).any(axis=1))
         rows = (
             np.unique(rows[np.random.default_rng(0).integers(len(rows), size=PROBE_ROWS)])
             if len(rows) > PROBE_ROWS
             else rows
         )
-        if not isinstance(model := getattr(last, "model_", None), DriftModel | NoiseModel):
+        if not isinstance(model, DriftModel | NoiseModel):
             return cls._of_foreign(
                 last,
                 table.values[rows]

@@ -15,7 +15,7 @@ from skhocc.basis import PhaseCouplingBasis
 from skhocc.basis._base import terms_of
 from skhocc.model_selection._comparison import Truncation, compare, last_step, paired_coefficients
 
-CHOICES = "dynamics", "rule", "lag", "held", "measurement_noise", "smoothing"
+CHOICES = "dynamics", "rule", "lag", "held", "measurement_noise", "smoothing", "delays"
 LOOK_AHEAD = 2  # an odd field gains nothing from the next, even order
 
 

@@ -23,9 +23,11 @@ from skhocc import (
     plot,
     simulate,
 )
+from skhocc._model.choices.delays import Scan
 from skhocc._runs import read_runs
 from skhocc._runs.delays import Delays, delayed
 from skhocc.basis import FunctionBasis
+from skhocc.model_selection import TruncationSearch
 from skhocc.preprocessing import velocities
 from tests.dirty import damage
 from tests.links.systems import dead_time, delay_equation, diffusing, hocc, lagged, lagged_weights
@@ -34,6 +36,7 @@ pytestmark = pytest.mark.filterwarnings("error::skhocc.IdentificationWarning", "
 
 plt.switch_backend("agg")
 WEIGHTS = lagged_weights(3, 2)
+HOUR = pd.Timedelta("1h")
 MAP = lagged(WEIGHTS, 3000)
 FLOW = delay_equation("linear", 12, 20_000, 0.1, 0.5)
 
@@ -46,6 +49,13 @@ def test_delayed_columns_are_shifted_within_each_trajectory(lengths, rows):
     expected = pd.concat([column.groupby(labels).shift(each) for each in sorted(rows)], axis=1)
     assert_array_equal(runs.values[:, 1:], expected.mask(expected.isna().any(axis=1)))
     assert runs.count(0, 0) == len(expected.dropna())
+
+
+@given(st.sets(st.integers(9, 98), min_size=1), st.sets(st.integers(0, 9), min_size=1), st.booleans())
+def test_a_scan_reads_each_row_at_each_delay(rows, delays, is_mean):
+    rows, delays, none = np.array(sorted(rows)), np.array(sorted(delays)), np.empty(0)
+    scan = Scan(read_runs(np.arange(200.0).reshape(2, -1).T), rows, none, none, none)
+    assert_array_equal(scan.earlier([1], delays, is_mean)[0], 100 + rows - delays[:, None] + is_mean / 2)
 
 
 def test_a_delayed_map_has_the_coefficients_and_forecasts_of_statsmodels():
@@ -152,7 +162,9 @@ def test_what_stands_on_a_fit_takes_its_delays():
     stamped = FLOW.set_axis(pd.date_range("2001", periods=len(FLOW), freq="5min"))
     assert hocc(delays={"x": pd.Timedelta("1h")}).fit(stamped).delays_ == {"x": [12]}
     model = hocc(delays={"x": [12]}).fit(FLOW)
-    assert model.score(FLOW) > hocc(delays={"x": [12]}, support={"x": ["x"]}, lag=0).fit(FLOW).score(FLOW)
+    assert model.score(FLOW) > hocc(delays={"x": [12]}, support={"x": ["x[k-12]"]}, lag=0).fit(FLOW).score(
+        FLOW
+    )
     line = plot.drift(model, FLOW, along="x[k-12]").lines[0]
     assert np.polyfit(*line.get_data(), 1)[0] == pytest.approx(model.coef_[0, 1])
     plt.close("all")
@@ -169,8 +181,19 @@ def test_what_stands_on_a_fit_takes_its_delays():
         (lambda: hocc(delays={"x0": [1.5]}).fit(MAP), "delays must be"),
         (lambda: hocc(delays=[1, 2]).fit(MAP), "delays must be"),
         (lambda: hocc(delays={"q": 1}).fit(MAP), "delays names 'q'"),
-        (lambda: hocc(delays={"x0": 5000}).fit(MAP), "leaves no rows"),
+        (lambda: hocc(delays={"x0": 5000}).fit(MAP), "leaves too few rows"),
         (lambda: hocc(delays=10**9).fit(MAP), "is limited to"),
+        (lambda: hocc(delays={"x0": "3h"}).fit(MAP), "got '3h'"),
+        (lambda: hocc(delays={"x0": HOUR / 3}, dt=HOUR).fit(MAP), "half the sampling step"),
+        (lambda: hocc(delays="auto").fit(MAP, time=np.arange(3000) ** 1.1), "even steps"),
+        (lambda: hocc(delays=2).fit(MAP).score(MAP[:2]), "for a delay of 2"),
+        (lambda: hocc(delays=2).fit(MAP).states(MAP[:2]), "for a delay of 2"),
+        (lambda: simulate(hocc(delays=2).fit(MAP), x0=MAP[::5], n_steps=1), "1 apart"),
+        (lambda: simulate(hocc(delays=2).fit(MAP), x0=MAP.drop(2998), n_steps=1), "without a gap"),
+        (
+            lambda: simulate(hocc(delays=2).fit(MAP), x0=pd.concat({0: MAP, 1: MAP}), n_steps=1),
+            "one trajectory",
+        ),
         (lambda: hocc(delays=1).fit(MAP, velocities(MAP)), "nested form"),
         (lambda: hocc(delays=1).fit(MAP, time=np.arange(3000) ** 1.5), "even steps"),
         (lambda: hocc(delays=1, method="likelihood").fit(MAP), "not of nodes"),
@@ -190,3 +213,38 @@ def test_rows_without_a_past_give_nan():
     assert np.isnan(model.predict(MAP[:2])).all()
     assert model.residuals(MAP[:2]).isna().all(axis=None)
     assert model.forecast(MAP[:2], 2).isna().all(axis=None)
+
+
+@pytest.mark.parametrize("delays", ["auto", 2])
+def test_the_order_is_searched_with_the_delays(delays):
+    assert TruncationSearch(hocc(delays=delays), orders=[1, 2]).fit(MAP).best_order_ == 1
+
+
+@pytest.mark.parametrize("form", ["dict", "mask"])
+def test_a_support_of_present_terms_admits_their_past(form):
+    mask = np.array([[1, 0, 0], [1, 1, 1], [1, 1, 1]], bool)
+    support = mask if form == "mask" else {"x0": ["x0"]}
+    limited, free = (hocc(delays=2, support=each).fit(MAP) for each in (support, None))
+    assert_array_equal(limited.coef_ != 0, np.tile(mask, 3))
+    assert_allclose(limited.coef_[1:], free.coef_[1:])
+
+
+@pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
+def test_a_short_delayed_map_is_no_flow():
+    assert {hocc(2, delays=2).fit(lagged(WEIGHTS, 250, seed)).dynamics_ for seed in range(5)} == {"map"}
+
+
+def test_the_past_stays_within_the_trajectories_of_an_array():
+    states, labels = MAP.to_numpy(), np.arange(3000) // 100
+    model = hocc(delays=2).fit(states, trajectory=labels)
+    assert_array_equal(np.isnan(model.predict(states, trajectory=labels)[:, 0]), np.arange(3000) % 100 < 2)
+    with pytest.raises(ValueError, match="would count as one"):
+        model.predict(states)
+
+
+@pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
+def test_short_chunks_wait_until_they_outlast_the_delay():
+    model = hocc(delays={"x0": 50 * HOUR}, dt=HOUR, dynamics="map", lag=0)
+    for start in range(0, 200, 20):
+        model.partial_fit(MAP[start : start + 20])
+    assert_allclose(model.coef_, clone(model).fit(MAP[:200]).coef_)

@@ -7,7 +7,6 @@ from functools import reduce
 from numbers import Integral
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 
 from skhocc._estimators.base import DriftEstimator, read_like, read_scored
@@ -26,6 +25,7 @@ from skhocc._progress import counted, stage
 from skhocc._report import stderr_by_place
 from skhocc._runs import Table, read_table
 from skhocc._runs.clock import Span
+from skhocc._runs.delays import NoPastError
 from skhocc._runs.pieces import Rows
 from skhocc._runs.source import Source
 from skhocc._runs.targets import check_targets, read_targets
@@ -219,10 +219,14 @@ class HOCCRegressor(DriftEstimator):
         progress = progress or Progress(Recent())
         if progress.pace is None:
             recent = progress.recent.then(chunk)
-            if not recent.has_rows(FIRST_ROWS + self._given_margin()):
+            first = None
+            if recent.has_rows(FIRST_ROWS + (int(self.lag) if isinstance(self.lag, Integral) else 0)):
+                with suppress(NoPastError):
+                    first = self._afresh(reduce(Rows.then, [*progress.recent.pieces, chunk]), recent)
+            if first is None:
                 self._progress = Progress(recent)
                 return self
-            model, progress = self._afresh(reduce(Rows.then, [*progress.recent.pieces, chunk]), recent)
+            model, progress = first
         else:
             with stage(self.verbose, "Summing", delay=0.5):
                 earlier = (
@@ -232,14 +236,6 @@ class HOCCRegressor(DriftEstimator):
         self._adopt(model, None if is_fitted else table)
         self._progress = progress
         return self
-
-    def _given_margin(self) -> int:
-        """The earlier rows that the parameters ask for."""
-        delays = np.hstack([0, *self.delays.values()]) if isinstance(self.delays, Mapping) else [self.delays]
-        return sum(
-            max((int(each) for each in part if isinstance(each, Integral)), default=0)
-            for part in ([self.lag], delays)
-        )
 
     def _afresh(self, rows: Rows, recent: Recent) -> tuple[DriftModel, Progress]:
         task = self._pose(*rows.arguments)

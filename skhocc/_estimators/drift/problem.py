@@ -1,5 +1,6 @@
 """From `HOCCRegressor`'s parameters and data to the equation that it has to solve."""
 
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol
@@ -129,35 +130,40 @@ def refuse_resampled(runs: Runs, recording: Recording, uses_neighbours: bool) ->
 
 def pose(settings: Settings, runs: Runs, recording: Recording) -> Task:
     """The task that the parameters set, with any delays that they give or leave to the data."""
-    plain = Task(runs, recording, given_choices(settings, runs, recording), Terms((), ()))
-    if is_auto(settings.delays):
-        unlimited = partial(_with_terms, settings, plain, None)
-        return _with_terms(settings, plain, settings.support, find_delays(unlimited))
-    task = _with_terms(settings, plain, settings.support, given_delays(settings.delays, runs))
+    intercept = bool(one_of(settings.fit_intercept, "fit_intercept", (False, True)))
+    sparse = bool(one_of(settings.sparse, "sparse", (False, True)))
+    bare = Task(
+        runs, recording, given_choices(settings, runs, recording), Terms((), ()), intercept, sparse=sparse
+    )
+    task_with = partial(_with_delays, settings, bare)
+    task = task_with(
+        find_delays(task_with) if is_auto(settings.delays) else given_delays(settings.delays, runs)
+    )
     if task.recording.has_delayed_nodes and settings.method == "likelihood":
         raise ValueError("method='likelihood' takes delays of inputs, but not of nodes. Use method='auto'.")
     return task
 
 
-def _with_terms(settings: Settings, plain: Task, support: Any, delays: Delays) -> Task:
-    task, intercept = (
-        plain.with_delays(delays),
-        one_of(settings.fit_intercept, "fit_intercept", (False, True)),
-    )
+def _with_delays(settings: Settings, bare: Task, delays: Delays) -> Task:
+    """A support that names no delayed term lets each equation read the past of the columns that it reads."""
+    task = bare.with_delays(delays)
     table = task.runs.clean_table
     terms = Terms.of_columns(task.runs.names) if settings.basis is None else terms_of(settings.basis, table)
+    if settings.correlators is not None:
+        task = replace(task, correlators=terms_of(settings.correlators, table))
+    if delays and settings.support is not None and terms.reads is not None:
+        with suppress(ValueError):
+            return _with_support(
+                task, terms_of(settings.basis, bare.runs.clean_table), settings.support
+            ).with_terms(terms)
+    return _with_support(task, terms, settings.support)
+
+
+def _with_support(task: Task, terms: Terms, support: Any) -> Task:
     mask, constants = support_masks(support, task.recording.nodes, terms.names)
-    if constants is not True and not intercept and "1" not in terms.names:
+    if constants is not True and not task.intercept and "1" not in terms.names:
         raise ValueError("support names the constant, '1', but fit_intercept is False.")
-    return replace(
-        task,
-        terms=terms,
-        intercept=bool(intercept),
-        mask=mask,
-        constants=constants,
-        correlators=None if settings.correlators is None else terms_of(settings.correlators, table),
-        sparse=bool(one_of(settings.sparse, "sparse", (False, True))),
-    )
+    return replace(task, terms=terms, mask=mask, constants=constants)
 
 
 def given_method(settings: Settings, source: Source) -> str | None:

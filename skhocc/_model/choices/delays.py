@@ -80,9 +80,14 @@ class Scan:
 
     def earlier(self, columns: Sequence[int], delays: np.ndarray, is_mean: bool = False) -> np.ndarray:
         """`(n_columns, n_delays, n_rows)`; if `is_mean`, halfway through the step from that row."""
-        cells = self.rows - delays[:, None], np.array(columns)[:, None, None]
-        values = self.runs.values[cells].astype(float)
-        return (values + self.runs.values[cells[0] + 1, cells[1]]) / 2 if is_mean else values
+        # The rows lie in a few stretches. Those are copied once, and a delay is a shift within the copy.
+        farthest = int(delays.max())
+        places = farthest + np.append(0, np.cumsum(np.minimum(np.diff(self.rows), farthest + 2)))
+        positions = np.arange(places[-1] + 2)
+        later = np.minimum(np.searchsorted(places + 1, positions), len(places) - 1)
+        copy = self.runs.values[(self.rows - places)[later] + positions].T[list(columns)].astype(float)
+        copy = (copy[:, :-1] + copy[:, 1:]) / 2 if is_mean else copy
+        return np.take(copy, places - delays[:, None], axis=1)
 
     def best(self, candidates: Candidates, delays: np.ndarray, n_scans: int = 1) -> Proposal:
         """The delay at which the candidates explain most; of those beyond chance, if there are any."""

@@ -35,6 +35,9 @@ def is_map(pilots: Pilots, flow: DriftEquation, rule: Rule) -> bool:
     pilot, jumps = pilots.small, replace(flow, step=Step())
     if pilot.runs.steps is not None:
         return False
+    has_past = any(each.column in (pilots.owners or ()) for each in pilot.runs.delays)
+    if has_past and pilot.is_strong(jumps) and _kept(pilots, pilot, jumps) < HASTY:
+        return True
     is_comparable = pilot.is_strong(jumps) and pilot.is_strong(flow)
     if is_comparable and not _would_show(pilot, jumps, flow):
         return False
@@ -66,10 +69,12 @@ def _is_forgetful(pilots: Pilots, pilot: Pilot, jumps: DriftEquation) -> bool:
     # The measurement noise that a lag suggests also looks like forgetting, but not like overshooting.
     if kept_share(pilot.runs, jumps.nodes) < (-FORGETFUL if jumps.lag else FORGETFUL):
         return True
-    if pilots.owners is None:
-        return False
-    least = HASTY if any(each.column in pilots.owners for each in pilot.runs.delays) else FORGETFUL
-    return bool(np.median(pilots.residuals(pilot, jumps).own_slopes(pilot.runs)) < least)
+    return pilots.owners is not None and _kept(pilots, pilot, jumps) < FORGETFUL
+
+
+def _kept(pilots: Pilots, pilot: Pilot, jumps: DriftEquation) -> float:
+    """The share of itself that the typical node keeps over a step."""
+    return float(np.median(pilots.residuals(pilot, jumps).own_slopes(pilot.runs)))
 
 
 def _would_show(pilot: Pilot, jumps: DriftEquation, flow: DriftEquation) -> bool:
