@@ -94,6 +94,7 @@ class Task:
         with stage(verbose, "Choosing the lag", delay=0.5):
             pilots, screened = self.pilots()
             plan = replace(plan_recording(pilots, self.given), screened=screened)
+            del pilots  # their fits are as large as the one to come
         with stage(verbose, "Summing"):
             fit, outliers = fit_recording(
                 source,

@@ -31,7 +31,7 @@ def timings(estimator, X, grid=None, pipeline=None, y=None):
     if grid:
         jobs["search of 3 x 5 fits"] = partial(GridSearchCV(estimator, grid).fit, X)
     for method, arguments in ("predict", [X]), ("score", [X]), ("edges", []), ("summary", []):
-        if hasattr(fitted, method):
+        if hasattr(fitted, method) and (method, type(fitted)) != ("edges", NoiseStructureEstimator):
             jobs[method] = partial(getattr(fitted, method), *arguments)
     # Later calls of these would find their results kept.
     return {
