@@ -11,6 +11,7 @@ from timeit import repeat
 import numpy as np
 from sklearn.frozen import FrozenEstimator
 from sklearn.preprocessing import PolynomialFeatures
+from threadpoolctl import threadpool_limits
 
 from skhocc import HOCCRegressor, NoiseStructureEstimator, simulate
 from skhocc.basis import AbsoluteBasis, PolynomialBasis
@@ -20,8 +21,9 @@ N_STEPS = 100_000
 
 
 def seconds(call):
-    """The best of three, so that compilation is left out."""
-    return min(repeat(call, timer=process_time, number=1, repeat=3))
+    """The best of three, so that compilation is left out. Idle BLAS threads would count as CPU time."""
+    with threadpool_limits(1):
+        return min(repeat(call, timer=process_time, number=1, repeat=3))
 
 
 def sdeint_path(x0):
