@@ -21,9 +21,8 @@ N_STEPS = 100_000
 
 
 def seconds(call):
-    """The best of three, so that compilation is left out. Idle BLAS threads would count as CPU time."""
-    with threadpool_limits(1):
-        return min(repeat(call, timer=process_time, number=1, repeat=3))
+    """The best of three, so that compilation is left out."""
+    return min(repeat(call, timer=process_time, number=1, repeat=3))
 
 
 def sdeint_path(x0):
@@ -41,6 +40,7 @@ def sdeint_path(x0):
     return sdeint.itoEuler(drift, amplitude, x0, np.arange(N_STEPS + 1) * 0.001)
 
 
+@threadpool_limits.wrap(1)  # BLAS threads spin on after the fits, which would count as CPU time
 def main():
     X = make_lorenz(noise="multiplicative", random_state=0).X
     drift = HOCCRegressor(PolynomialBasis(order=2)).fit(X)
