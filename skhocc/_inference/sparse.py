@@ -17,6 +17,7 @@ from skhocc._inference.subsets import (
     SMOOTH_ERROR,
     Rival,
     Search,
+    naming_costs,
     prices,
 )
 from skhocc._inference.system import Subset
@@ -99,8 +100,7 @@ def needed_terms(fit: Fit, equations: np.ndarray) -> np.ndarray:
     degrees = design.degrees
     support = np.zeros_like(solution.used)
     for equation in equations.tolist():
-        # Naming one of n equally simple terms costs log n, which is 2 log n in squared z-score.
-        costs = 2 * np.log(np.searchsorted(np.sort(degrees[equation]), degrees[equation], side="right"))
+        costs = naming_costs(degrees[equation])
         support[equation, _select(fit, equation, _sums(fit, equation), costs, threshold)] = True
     return support
 

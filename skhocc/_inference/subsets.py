@@ -153,7 +153,12 @@ class Search:
         return lapack.dorgqr(packed, scales)[0], lapack.dtrtri(np.triu(packed[: len(kept)]))[0]
 
 
+def naming_costs(degrees: np.ndarray) -> np.ndarray:
+    """Naming one of n terms that are as simple costs log n, which is 2 log n in squared z-score."""
+    return 2 * np.log(np.searchsorted(np.sort(degrees), degrees, side="right"))
+
+
 def prices(degrees: np.ndarray, n_rows: int) -> np.ndarray:
     """Schwarz's, plus that of naming a term: its degree, and twice the log of the number as simple."""
     degrees = np.maximum(degrees, 1)  # a constant depends on the origin, so it is no simpler than a slope
-    return np.log(n_rows) + degrees + 2 * np.log(np.searchsorted(np.sort(degrees), degrees, side="right"))
+    return np.log(n_rows) + degrees + naming_costs(degrees)

@@ -52,7 +52,7 @@ def find_links(model: "DriftModel", groups: Mapping[Any, Any] | None = None) -> 
         np.zeros(strength.shape, int),
     )
     if recording.delays:
-        rows = np.array([0] * len(group_of) + [each.rows for each in recording.delays])
+        rows = recording.delays.shifts(len(group_of))
         by_column = incidence_of(solution.terms.design.terms, np.arange(len(rows)))
         parts = strengths(solution, by_column, np.array(recording.owners))
         for source in range(len(names)):

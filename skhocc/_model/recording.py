@@ -9,7 +9,7 @@ import numpy as np
 from skhocc._runs import Runs, Table, read_runs
 from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
-from skhocc._runs.clock import Span, units_agree
+from skhocc._runs.clock import Span, steps_agree, units_agree
 from skhocc._runs.delays import Delays, delayed
 from skhocc._runs.order import UNRELATED, Seams, are_unrelated
 from skhocc._runs.outliers import Outliers
@@ -80,7 +80,7 @@ class Recording:
 
     @property
     def has_delayed_nodes(self) -> bool:
-        return any(each.column in (self.owners or ()) for each in self.delays)
+        return self.delays.repeat_any(self.owners)
 
     def with_delays(self, runs: Runs) -> "Recording":
         """With the delayed columns of these runs."""
@@ -143,9 +143,7 @@ class Recording:
 
     def check_equal_steps(self, runs: Runs) -> None:
         """Raise unless these rows lie one step of a map apart."""
-        if runs.count(0, 1) and (
-            runs.steps is not None or not np.isclose(runs.dt, self.dt, rtol=0.02, atol=0)
-        ):
+        if runs.count(0, 1) and (runs.steps is not None or not steps_agree(runs.dt, self.dt)):
             raise ValueError(
                 f"A map takes equal steps, here of {self.dt:.6g}, and the times of X do not. If each row is "
                 "one step, drop the index with X.reset_index(drop=True); else fit with dynamics='flow'."
@@ -172,6 +170,6 @@ class Recording:
                 f"The model's rates are per {self.unit}, with dt={self.dt:.6g}, but this X has steps of "
                 f"{runs.dt:.6g} ({runs.unit}). Give it the same kind of index as in fit."
             )
-        if self.delays and runs.count(0, 1) and not np.isclose(runs.dt, self.dt, rtol=0.02, atol=0):
+        if self.delays and runs.count(0, 1) and not steps_agree(runs.dt, self.dt):
             raise ValueError(f"The delays count steps of {self.dt:.6g}, but X has steps of {runs.dt:.6g}.")
         return runs

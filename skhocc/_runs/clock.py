@@ -70,7 +70,11 @@ def units_agree(unit: str, dt: float, other_unit: str, other_dt: float) -> bool:
     if unit == other_unit:
         return True
     are_fixed = {unit, other_unit} <= {*SECONDS, *CALENDAR_STEPS}
-    return not are_fixed and bool(np.isclose(dt, other_dt, rtol=0.02, atol=0))
+    return not are_fixed and steps_agree(dt, other_dt)
+
+
+def steps_agree(dt: float, other: float) -> bool:
+    return bool(np.isclose(dt, other, rtol=0.02, atol=0))
 
 
 def in_unit(span: Any, unit: str, name: str) -> Any:

@@ -42,6 +42,13 @@ class Delays(tuple[Delay, ...]):
         """For each column, the measured one that it is, or repeats."""
         return np.array([*range(n_measured), *(each.column for each in self)], np.intp)
 
+    def shifts(self, n_measured: int) -> np.ndarray:
+        """For each column, the rows that it lags behind."""
+        return np.array([0] * n_measured + [each.rows for each in self], np.intp)
+
+    def repeat_any(self, columns: Iterable[int] | None) -> bool:
+        return not {each.column for each in self}.isdisjoint(columns or ())
+
     def by_name(self, measured: list[str]) -> dict[str, list[int]]:
         columns = sorted({each.column for each in self})
         return {measured[at]: [each.rows for each in self if each.column == at] for at in columns}

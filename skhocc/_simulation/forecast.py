@@ -11,6 +11,7 @@ from sklearn.utils import check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._runs import Table, read_table
+from skhocc._runs.clock import steps_agree
 from skhocc._runs.outliers import Outliers
 from skhocc._runs.read import per_row
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
@@ -66,7 +67,7 @@ def _without_glitches(drift: Any, table: Table, time: Any, trajectory: Any) -> T
 
 def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The rows of X that have a past, how many steps can be taken from each, and the inputs on those."""
-    if runs.count(0, 1) and (runs.steps is not None or not np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)):
+    if runs.count(0, 1) and (runs.steps is not None or not steps_agree(runs.dt, model.dt)):
         raise ValueError(
             f"Inputs and delays are read from the rows of X, so it must be evenly sampled at the model's "
             f"step, {model.dt:.6g}. For other inputs, use simulate."

@@ -66,7 +66,7 @@ class Runnable:
     def driving(self, values: np.ndarray, rows: np.ndarray, last: np.ndarray | int) -> np.ndarray:
         """The inputs and the delayed columns at these `rows` of the measured `values`, as far as `last`."""
         columns = np.array([*self.inputs, *(each.column for each in self.delays)], np.intp)
-        shifts = np.array([0] * len(self.inputs) + [each.rows for each in self.delays], np.intp)
+        shifts = self.delays.shifts(len(self.inputs))
         return values[np.minimum(rows[..., None] - shifts, last), columns].astype(float)
 
     def substeps(self, given: Any, dt: float, starts: np.ndarray) -> int:

@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.utils import check_scalar
 
 from skhocc._runs import read_runs, read_table
-from skhocc._runs.clock import Span, in_unit
+from skhocc._runs.clock import Span, in_unit, steps_agree
 from skhocc._runs.table import as_pandas, listing, name_of, with_index
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
 from skhocc._simulation.runnable import Runnable, check_pair, diverged, read_runnable
@@ -149,7 +149,7 @@ def _with_history(x0: pd.DataFrame | np.ndarray, inputs: np.ndarray, model: Runn
 
 def _check_history(x0: pd.DataFrame | np.ndarray, model: Runnable) -> None:
     runs, needed = read_runs(x0), model.delays.longest + 1
-    is_paced = runs.unit != model.unit or np.isclose(runs.dt, model.dt, rtol=0.02, atol=0)
+    is_paced = runs.unit != model.unit or steps_agree(runs.dt, model.dt)
     if len(runs.seams) or runs.steps is not None or not is_paced or runs.stops[-1] - runs.starts[-1] < needed:
         raise ValueError(
             f"With delays, x0 is the history of one trajectory up to the start. That takes {needed} rows, "

@@ -35,7 +35,7 @@ def is_map(pilots: Pilots, flow: DriftEquation, rule: Rule) -> bool:
     pilot, jumps = pilots.small, replace(flow, step=Step())
     if pilot.runs.steps is not None:
         return False
-    has_past = any(each.column in (pilots.owners or ()) for each in pilot.runs.delays)
+    has_past = pilot.runs.delays.repeat_any(pilots.owners)
     if has_past and pilot.is_strong(jumps) and _kept(pilots, pilot, jumps) < HASTY:
         return True
     is_comparable = pilot.is_strong(jumps) and pilot.is_strong(flow)

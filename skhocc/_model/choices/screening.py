@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special
 
 from skhocc._inference import ratio
+from skhocc._inference.subsets import naming_costs
 from skhocc._model.equation import DriftEquation
 from skhocc._model.step import Step
 from skhocc._moments import Sides, Whitening
@@ -62,7 +63,7 @@ def _forward(design: Design, support: np.ndarray, sides: Sides) -> tuple[np.ndar
 
     # A low price, since the fit that follows drops what it does not need.
     degrees = np.where(support, design.degrees, design.degrees.max() + 1)
-    prices = 2 + 2 * np.log([np.searchsorted(np.sort(each), each, side="right") for each in degrees])
+    prices = 2 + np.array([naming_costs(each) for each in degrees])
     whole = along(np.ones_like(rest), correlators**2)
     left, taken = whole.copy(), support & (np.arange(n_places) < design.intercept)
     history: list[tuple[np.ndarray, np.ndarray]] = []
