@@ -1,5 +1,6 @@
 """The methods and attributes that the drift estimators share."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,27 @@ def read_like(estimator: Any, X: Any, y: Any = None, time: Any = None, trajector
     """New rows for a fitted estimator: with its columns, and as its model reads them."""
     check_is_fitted(estimator)
     return estimator.model_.read(read_table(X, fitted=estimator), read_targets(y), time, trajectory)
+
+
+def read_states(
+    estimator: Any, drift: DriftModel | None, X: Any, time: Any, trajectory: Any, is_causal: bool = False
+) -> Table:
+    """Rows for a fitted function. With inertia they need velocities, which a series of positions implies."""
+    if drift is None or not drift.recording.positions:
+        return read_table(X, fitted=estimator)
+    table, names = read_table(X), drift.recording.present
+    if table.values.shape[1] != len(names):
+        runs = read_like(estimator, X, None, time, trajectory)
+        values = runs.in_order(drift.states(runs, is_causal))
+    elif table.labels is None or not hasattr(estimator, "feature_names_in_"):
+        values = table.values
+    elif set(table.names) == set(names):
+        values = table.values[:, [table.names.index(name) for name in names]]
+    else:
+        raise ValueError(
+            f"X must have the columns {listing(names)}, or those of the fit; got {listing(table.names)}."
+        )
+    return replace(table, values=values, labels=pd.Index(names, dtype=object))
 
 
 def read_scored(estimator: Any, X: Any, y: Any, sample_weight: Any, time: Any, trajectory: Any) -> Runs:
@@ -84,7 +106,8 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             Only with ``return_std``.
         """
         function = self._fitted.function
-        states = self.model_.recording.states_of(read_table(X, fitted=self), time, trajectory)
+        table = read_states(self, self.model_, X, time, trajectory)
+        states = self.model_.recording.states_of(table, time, trajectory)
         columns = 0 if self.model_.recording.is_scalar else slice(None)
         drift = function(states)[:, columns]
         return (drift, function.stderr(states)[:, columns]) if return_std else drift
@@ -111,7 +134,9 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
             Indexed by ``origin`` and ``lead`` (1 to ``steps``), after any levels that name the trajectory.
             NaN where the origin holds NaN or a glitch, or the inputs have run out.
         """
-        return forecast(self, X, steps, substeps, time, trajectory)
+        self._fitted.recording.node_columns("forecast")
+        table = read_states(self, self.model_, X, time, trajectory, is_causal=True)
+        return forecast(self, table, steps, substeps, time, trajectory)
 
     def equations(self, precision: int | None = None) -> Equations:
         """The fitted equations, a string for each node, with the unit of time.
@@ -123,12 +148,11 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         """
         model = self._fitted
         nodes = [
-            node if (model.step.is_map or len(node) <= 3) and node.isidentifier() else f"({node})"
+            node if (model.step.dynamics != "flow" or len(node) <= 3) and node.isidentifier() else f"({node})"
             for node in model.recording.nodes
         ]
-        left_sides = [
-            f"({node}[k+1] - {node}[k])/dt" if model.step.is_map else f"d{node}/dt" for node in nodes
-        ]
+        form = {"flow": "d{0}/dt", "map": "({0}[k+1] - {0}[k])/dt", "inertial": "{0}''"}[model.step.dynamics]
+        left_sides = [form.format(node) for node in nodes]
         return write_equations(model.solution, left_sides, model.recording.unit, precision)
 
     def coefficients(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -175,7 +199,9 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
     def adjacency_(self) -> np.ndarray:
         """The significant links of ``edges()`` between nodes, as booleans indexed ``[target, source]``."""
         try:
-            return self._fitted.links.significant(0.05)[:, self.model_.recording.node_columns("adjacency_")]
+            recording = self._fitted.recording
+            nodes = list(recording.positions) or recording.node_columns("adjacency_")
+            return self.model_.links.significant(0.05)[:, nodes]
         except ValueError as error:  # attribute lookups, such as an estimator's repr, expect this kind
             raise AttributeError(str(error)) from None
 

@@ -140,10 +140,10 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
         check_is_fitted(self)
         tables = [estimator.edges(alpha) for estimator in self.estimators_]
         recording = self.estimators_[0].model_.recording
-        first = np.full((len(recording.nodes), len(recording.measured)), np.nan)
+        first = np.full((len(recording.nodes), len(recording.present)), np.nan)
         for regime, (table, p_values) in enumerate(zip(tables, [first, *self._p_values], strict=True)):
             changes = edge_table(
-                recording.measured,
+                recording.present,
                 recording.nodes,
                 change_p_value=p_values,
                 changed=discoveries(p_values, alpha),

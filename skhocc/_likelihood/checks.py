@@ -34,8 +34,10 @@ def memory(latest: Pass) -> np.ndarray:
 def _steps(latest: Pass) -> tuple[np.ndarray, np.ndarray]:
     """Each node's mean square from row to row: of the process noise, and of the path."""
     series = latest.guess.series
-    motion = np.mean(np.diff(latest.smoothed.path[series.is_own], axis=0) ** 2, axis=0)
-    return latest.guess.intensity * series.steps.sum() / np.count_nonzero(series.is_own), motion
+    motion = np.mean(np.diff(latest.smoothed.path[series.is_own, -len(series.nodes) :], axis=0) ** 2, axis=0)
+    step = series.steps.sum() / np.count_nonzero(series.is_own)
+    to_node = step**2 if series.velocities else 1
+    return latest.guess.intensity * step * to_node, motion * to_node
 
 
 def are_white(latest: Pass) -> bool:
@@ -57,6 +59,6 @@ def are_white(latest: Pass) -> bool:
 
 def are_gaussian(latest: Pass) -> bool:
     """By their kurtosis, which outliers raise, and so does noise that depends on the state."""
-    values = latest.rows[::2, -1]
+    values = latest.innovations[~np.isnan(latest.innovations)]
     excess = ratio(np.mean(values**4), np.mean(values**2) ** 2) - 3
     return bool(excess < max(0.3, 4 * np.sqrt(24 / len(values))))

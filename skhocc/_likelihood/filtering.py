@@ -29,7 +29,7 @@ class Guess:
     is_map: bool
     coef: np.ndarray  # (n_nodes, n_places)
     noise: np.ndarray
-    path: np.ndarray  # (n, n_nodes)
+    path: np.ndarray  # (n, n_states)
     spread: np.ndarray  # its variance
 
     @property
@@ -51,6 +51,9 @@ class Pass:
     rows: np.ndarray  # two for each innovation: the slopes of its mean, or of its variance, and its misfit
     smoothed: Guess  # with the path that all rows suggest
     rates: np.ndarray  # of the fastest motion in each step
+    filtered: (
+        np.ndarray | None
+    )  # the path that the rows up to each suggest; kept if nothing was differentiated
     has_converged: bool = False
 
     @cached_property
@@ -67,9 +70,10 @@ class Pass:
     @cached_property
     def innovations(self) -> np.ndarray:
         """Standardised, at the recording's own rows; NaN where there is none."""
-        table = np.full(self.guess.path.shape, np.nan)
-        table[self.guess.series.is_explained] = self.rows[::2, -1]
-        return table[self.guess.series.is_own]
+        series = self.guess.series
+        table = np.full(series.observed.shape, np.nan)
+        table[series.is_explained] = self.rows[::2, -1]
+        return (np.where(series.is_predicted, table, np.nan) if series.velocities else table)[series.is_own]
 
 
 def _first_rows(guess: Guess) -> tuple[np.ndarray, np.ndarray]:
@@ -78,10 +82,10 @@ def _first_rows(guess: Guess) -> tuple[np.ndarray, np.ndarray]:
     A run that starts far out owes part of that to measurement noise. Among many short runs, ignoring that
     would pass for damping.
     """
-    series, size = guess.series, len(guess.coef)
+    series, size = guess.series, len(guess.series.states)
     rows = series.observed[np.append(True, series.steps[:-1] == 0)]
     rows = rows[~np.isnan(rows).any(axis=1)]
-    if len(rows) < RUNS_PER_NODE * (size + 1) or guess.noise[-1] < 1:
+    if len(rows) < RUNS_PER_NODE * (size + 1) or guess.noise[-1] < 1 or series.velocities:
         return np.zeros(size), np.zeros((size, size))
     scale = np.sqrt(np.outer(guess.measurement_noise, guess.measurement_noise))
     values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)) / scale)
@@ -96,9 +100,10 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
     equations, places = np.nonzero(np.zeros((0, 0)) if free is None else free)
     outputs = np.where(places < design.n_shared, places, places + equations * design.n_own)
     n_parameters = 0 if free is None else len(places) + len(guess.noise)
-    spread = guess.spread + (0 if guess.is_map else np.outer(series.steps / 2, guess.intensity))
+    spread, n_nodes = guess.spread.copy(), len(guess.coef)
+    spread[:, -n_nodes:] += 0 if guess.is_map else np.outer(series.steps / 2, guess.intensity)
     rows = np.empty((2 * np.count_nonzero(series.is_explained), n_parameters + 1))
-    updates = np.zeros((n, size, size + 2))
+    updates = np.zeros((n, n_nodes, size + 2))
     path, covariances, variances = np.empty((n, size)), np.empty((n, size, size)), np.empty((n, size))
     with np.errstate(all="ignore"):
         linear = linearise(series, design, guess.coef, guess.path, spread, guess.is_map)
@@ -112,7 +117,7 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
             linear.halves,
             np.ascontiguousarray(linear.terms[outputs].T),
             np.ascontiguousarray(linear.gradients[outputs].T),
-            np.ascontiguousarray(equations),
+            equations + size - n_nodes,
             *_first_rows(guess),
             UNKNOWN * series.scale**2,
             guess.is_map,
@@ -121,6 +126,7 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
             path,
             covariances,
         )
+        filtered = path.copy() if free is None else None
         kernel.run_smoother(series.steps, linear.halves, guess.is_map, updates, path, covariances, variances)
         deviance = np.log(updates[..., -1][series.is_explained]).sum() + rows[::2, -1] @ rows[::2, -1]
         is_sound = (
@@ -135,4 +141,5 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
         rows,
         smoothed,
         linear.rates,
+        filtered,
     )

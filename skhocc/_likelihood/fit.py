@@ -157,8 +157,13 @@ def _estimate(latest: Pass, is_free: np.ndarray, is_exact: bool) -> Estimate:
     dof = max(n_cells - size, 1)
     if is_exact:  # a solver's errors are far from independent
         root = root * np.sqrt(max(1, n_cells / INDEPENDENT_ERRORS))
-    elif not checks.are_gaussian(latest):  # Huber and White's sandwich
+    elif not (
+        (is_white := checks.are_white(latest)) and checks.are_gaussian(latest)
+    ):  # Huber and White's sandwich
         scores = (latest.rows[:, columns] * latest.rows[:, -1:]).reshape(n_cells, 2, -1).sum(axis=1)
+        if not is_white:  # on blocks
+            length = max(1, int(min(np.sqrt(n_cells) / 2, n_cells / (4 * len(columns)))))
+            scores = np.add.reduceat(scores, np.arange(0, n_cells, length))
         root = np.linalg.qr(scores @ root.T, mode="r") @ root
     influence = np.zeros((len(root), *value.shape))
     influence[:, latest.free] = root[:, :size] * np.sqrt(n_cells / dof)

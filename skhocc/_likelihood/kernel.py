@@ -38,10 +38,12 @@ def run_filter(
 
     `A` is the square of `halves[k]`, or for a map that matrix itself. A run starts from its first row, drawn
     towards the `centre` of all first rows by their `precision`; a missing cell has the `unknown` variance.
+    With inertia there are twice as many states as nodes: the first are observed, and noise drives the last.
     Each later cell fills two `rows` of a least-squares problem for the change of the parameters, one for its
     innovation's mean and one for its variance. `updates` gets its gain, innovation and variance.
     """
-    (n, d), n_coef, size = observed.shape, len(equations), rows.shape[1] - 1
+    (n, d), n_coef, size = path.shape, len(equations), rows.shape[1] - 1
+    n_nodes = observed.shape[1]
     x, deviation, gain = np.zeros(d), np.zeros(d), np.zeros(d)
     cov, whole, middle = np.zeros((d, d)), np.zeros((d, d)), np.zeros((d, d))
     carried, work = np.zeros((d, d)), np.zeros((d, d))
@@ -57,7 +59,7 @@ def run_filter(
             d_work[:] = 0.0
             for i in range(d):
                 x[i], gain[i], deviation[i] = path[k, i], 0.0, 0.0
-                if not np.isnan(observed[k, i]):
+                if i < n_nodes and not np.isnan(observed[k, i]):
                     x[i], deviation[i] = observed[k, i], observed[k, i] - centre[i]
                     gain[i] = _measurement(noise, i, x[i] ** 2 / mean_squares[i], d_work[i])
             for a in range(d):
@@ -71,10 +73,10 @@ def run_filter(
                 x[a] -= gain[a] * pull
                 for c in range(size):
                     dx[a, c] = -d_work[a, c] * pull
-                if np.isnan(observed[k, a]):
+                if a >= n_nodes or np.isnan(observed[k, a]):
                     cov[a, a] = unknown[a]
         else:
-            for i in range(d):
+            for i in range(n_nodes):
                 if np.isnan(observed[k, i]):
                     continue
                 for c in range(size):
@@ -120,7 +122,8 @@ def run_filter(
             for b in range(d):
                 gain[a] += whole[a, b] * (x[b] - path[k, b])
                 deviation[a] += within[a, b] * (x[b] - path[k, b])
-            middle[a, a] += 0.5 * h * noise[a]
+        for a in range(d - n_nodes, d):
+            middle[a, a] += 0.5 * h * noise[a - d + n_nodes]
         _product(half, cov if is_map else middle, carried)
         for c in range(n_coef):
             force[c] = terms[k, c]
@@ -151,12 +154,15 @@ def run_filter(
                     g = whole[b, e]
                     for c in range(size):
                         d_mean[c] += g * d_square[a, e, c]
+                    node = e - d + n_nodes
+                    if node < 0:
+                        continue
                     spread = identity[a, e] * identity[b, e]
                     if not is_map:  # Simpson's rule
                         spread = (spread + 4 * half[a, e] * half[b, e] + whole[a, e] * g) / 6
-                    cov[a, b] += h * noise[e] * spread
+                    cov[a, b] += h * noise[node] * spread
                     if size:
-                        d_mean[n_coef + e] += h * spread
+                        d_mean[n_coef + node] += h * spread
                 cov[b, a] = cov[a, b]
                 for c in range(size):
                     d_cov[a, b, c] = d_cov[b, a, c] = d_mean[c]
@@ -194,7 +200,7 @@ def run_smoother(
             variances[k, a] = max(covariances[k, a, a] - result[a, a], 0.0)
             for b in range(d):
                 means[k, a] += covariances[k, a, b] * pull[b]
-        for i in range(d - 1, -1, -1):
+        for i in range(updates.shape[1] - 1, -1, -1):
             variance = updates[k, i, d + 1]
             if variance == 0:
                 continue

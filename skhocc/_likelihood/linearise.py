@@ -43,13 +43,17 @@ def _within(
     spread: np.ndarray,
     is_map: bool,
 ) -> Linearised:
-    nodes, steps, start, size = list(series.nodes), series.steps, path.T, len(series.nodes)
+    nodes, steps, start, size = series.states, series.steps, path.T, len(series.states)
     low, high = bounds[..., None]
+
+    def with_inertia(velocities: np.ndarray, forces: np.ndarray) -> np.ndarray:
+        """The rates of all states, from the last of `velocities` and the equations' values."""
+        return np.concatenate([velocities[len(coef) :], forces]) if series.velocities else forces
 
     def drift(states: np.ndarray, stage: int) -> np.ndarray:
         columns = series.inputs[stage].T.copy()
         columns[nodes] = np.clip(states, low, high)
-        return design.combine(coef, design.program(columns))
+        return with_inertia(states, design.combine(coef, design.program(columns)))
 
     first, centre = drift(start, 0), start
     change = steps * first
@@ -75,11 +79,15 @@ def _within(
     weights = np.minimum(spread.T / (2 * widths**2), 1 / 6)
     bends = np.einsum("tik,ik->tk", up + down, weights) - 2 * weights.sum(axis=0) * middle
 
-    scaled = design.combine(coef, gradients) * (scale.T / scale)[..., None]  # [equation, node, row]
+    identity = np.broadcast_to(np.eye(size)[..., None], (size, size, len(steps)))
+    # [equation, state, row]
+    scaled = with_inertia(identity, design.combine(coef, gradients)) * (scale.T / scale)[..., None]
     rates = np.sqrt(np.sqrt(np.sum(_product(scaled, scaled) ** 2, axis=(0, 1))))
-    halves = np.eye(size)[..., None] + steps * scaled if is_map else _exponential(scaled * (steps / 2))
+    halves = identity + steps * scaled if is_map else _exponential(scaled * (steps / 2))
+    bent = steps * design.combine(coef, bends)
+    bent = np.vstack([bent * steps / 2, bent]) if series.velocities else bent
     return Linearised(
-        np.ascontiguousarray((start + change + steps * design.combine(coef, bends)).T),
+        np.ascontiguousarray((start + change + bent).T),
         np.ascontiguousarray((halves * (scale / scale.T)[..., None]).transpose(2, 0, 1)),
         middle + bends,
         gradients,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from math import comb
 
 import numpy as np
 
@@ -48,21 +49,21 @@ class Problem:
     @property
     def cells(self) -> int:
         """Of the arrays that one pass holds, before any step is divided."""
-        size = len(self.series.nodes)
+        size = len(self.series.states)
         return len(self.series) * (2 * size + 1) * (self.design.program.n_slots + 2 * size)
 
     @cached_property
     def floors(self) -> np.ndarray:
-        squares = (ROUNDING * self.series.scale) ** 2
-        intensity = (RESOLUTION**2 * self.series.motion + squares) / self.series.step
+        squares = ROUNDING**2 * self.series.variances
+        intensity = (RESOLUTION**2 * self.series.motion + squares) / self.series.kick
         return np.concatenate([intensity, squares, [LEAST_CONSTANT_SHARE]])
 
     def start(self, coef: np.ndarray) -> Guess:
         """So much process noise that each step is fitted nearly on its own, which has no local minima."""
         series = self.series
-        roughness = np.mean(np.diff(series.changes, axis=0, prepend=series.changes[:1]) ** 2, axis=0) / 12
-        noise = np.concatenate([series.motion / series.step, roughness, [1]])
-        guess = Guess(series, self.design, self.is_map, coef, noise, series.filled, 0 * series.filled)
+        half = series.roughness(order := series.order + 1) / (2 * comb(2 * order, order))  # if all is white
+        noise = np.concatenate([series.motion / series.kick, half, [1]])
+        guess = Guess(series, self.design, self.is_map, coef, noise, series.rough_path, 0 * series.rough_path)
         return self.with_known(self._on(guess, np.ones(len(series), np.intp)))
 
     def with_known(self, guess: Guess) -> Guess:
@@ -75,7 +76,7 @@ class Problem:
         guess = replace(guess, path=guess.path + (1 - share) * (latest.guess.path - guess.path))
         if self.is_map:
             return guess
-        noise = np.min((guess.measurement_noise + guess.intensity * series.step) / series.scale**2)
+        noise = np.min((guess.measurement_noise + guess.intensity * series.kick) / series.variances)
         # Runge and Kutta's relative error is the fourth power of the angle that a step turns, over 120.
         angle = np.clip((120 * np.sqrt(noise / len(series))) ** 0.25, 0.15, 0.6)
         own = np.flatnonzero(guess.series.is_own)

@@ -53,7 +53,7 @@ class Selection:
             earlier, found = found, min(self._fits, key=self.cost)
             guess = self._fits[found].guess
             is_undriven = np.all(
-                guess.intensity * self.problem.series.step < UNDRIVEN * guess.measurement_noise
+                guess.intensity * self.problem.series.kick < UNDRIVEN * guess.measurement_noise
             )
             if is_undriven or is_exact(self._fits[found]) or end == found == earlier:
                 break

@@ -23,6 +23,11 @@ COARSE = 0.1  # the trapezoid's error at which even Simpson's is several per cen
 MATERIAL = 0.02  # a change of the drift, relative to its size, that is worth a warning
 PLAIN = 0.1  # the same, where the change is only inferred from the residuals
 SHARED = 0.3  # the correlation of two nodes' noises that is worth a note
+READINGS = {
+    "flow": "a flow, dx/dt = f + noise",
+    "map": "a map, x[k+1] = x[k] + f dt + noise",
+    "inertial": "inertial, x'' = f + noise",
+}
 
 
 def concerns(model: "DriftModel") -> list[str]:
@@ -79,7 +84,7 @@ def choices(model: "DriftModel") -> dict[str, str]:
     """What was given or chosen, for the summary."""
     plan, step, recording = model.plan, model.step, model.recording
     facts = {
-        "Dynamics": "a map, x[k+1] = x[k] + f dt + noise" if step.is_map else "a flow, dx/dt = f + noise",
+        "Dynamics": READINGS[step.dynamics],
         "Lag": f"{plan.equation.lag} (tau = {plan.equation.lag * recording.dt:.6g})",
         "Rule": step.rule,
     }
@@ -232,8 +237,8 @@ def _too_coarse(model: "DriftModel") -> str | None:
         return (
             "The sampling is too coarse for the dynamics: the trapezoid and Simpson rules differ by "
             f"{plan.rule_error:.0%} of the drift. The intervals allow for the rule's error, but only finer "
-            "sampling removes it. If the state jumps from row to row, give dynamics='map'."
-        )
+            "sampling removes it."
+        ) + " If the state jumps from row to row, give dynamics='map'." * (not model.step.is_inertial)
     return None
 
 

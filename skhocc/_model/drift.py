@@ -12,7 +12,7 @@ from skhocc._inference.sparse import absent_p_values, select_terms
 from skhocc._inference.subsets import Rival
 from skhocc._likelihood.problem import Problem
 from skhocc._likelihood.series import Series
-from skhocc._likelihood.states import smoothed_states
+from skhocc._likelihood.states import estimated_states
 from skhocc._model import diagnostics
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Function
@@ -84,7 +84,7 @@ class DriftModel:
     @property
     def held(self) -> list[str]:
         """The names of the held inputs."""
-        return [name for column, name in enumerate(self.recording.measured) if column in self.step.held]
+        return [name for column, name in enumerate(self.recording.present) if column in self.step.held]
 
     @cached_property
     def function(self) -> Function:
@@ -97,6 +97,11 @@ class DriftModel:
     @cached_property
     def links(self) -> Links:
         return find_links(self.for_links or self)
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Whether the correlators are weak, or the residuals outlast every lag at which they are not."""
+        return self.is_full_weak or (self.plan.path.is_cut_short and self.plan.is_correlated)
 
     @property
     def concerns(self) -> list[str]:
@@ -132,15 +137,17 @@ class DriftModel:
             "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(counts)} blocks",
         }
 
-    def states(self, runs: Runs) -> np.ndarray:
+    def states(self, runs: Runs, is_causal: bool = False) -> np.ndarray:
         """The rows, with the nodes' best estimates in place of what was measured."""
         if runs.delays:
             check_margins(runs, 0, 1)
         series = Series.of(runs, tuple(self.recording.node_columns("states")))
         problem = Problem.of(series, self.function.design, self.step.is_map, self.step.held)
         values = runs.observed
-        values[series.rows[:, None], series.nodes] = smoothed_states(problem, self.solution.coef.value)
-        return values[:, : len(self.recording.measured)]
+        values[series.rows[:, None], series.states] = estimated_states(
+            problem, self.solution.coef.value, is_causal
+        )
+        return values[:, : len(self.recording.present)]
 
     def read(
         self, table: Table, targets: Table | None = None, time: Any = None, trajectory: Any = None

@@ -56,9 +56,12 @@ class DriftEquation:
 
     @property
     def after(self) -> int:
-        return (
-            (0 if self.step.rule == "euler" and self.nodes is None else self.step.span) + self.smoothing - 1
-        )
+        return (0 if self.step.rule == "euler" and self.nodes is None else self.step.span) + self._averaged
+
+    @property
+    def _averaged(self) -> int:
+        """The further rows that smoothing takes in."""
+        return self.step.passes * (self.smoothing - 1)
 
     @property
     def shortest_block(self) -> int:
@@ -71,7 +74,7 @@ class DriftEquation:
     def sides(self, window: Window) -> Sides:
         values, rows = self.terms(window.values), window
         if self.smoothing > 1:
-            rows = replace(window, weights=None, length=window.length + self.smoothing - 1)
+            rows = replace(window, weights=None, length=window.length + self._averaged)
         stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], rows.length))
         self.step.mean(rows, values, self.terms, stacked[: len(values)])
         self._velocities(rows, stacked[len(values) :])
@@ -83,8 +86,8 @@ class DriftEquation:
             )
         weights = self.step.weights(rows, self.dt)
         if self.smoothing > 1:
-            stacked *= (1 if weights is None else weights) / self.smoothing
-            for doubling in range(self.smoothing.bit_length() - 1):
+            stacked *= (1 if weights is None else weights) / self.smoothing**self.step.passes
+            for doubling in [*range(self.smoothing.bit_length() - 1)] * self.step.passes:
                 stacked = stacked[..., : -(2**doubling)] + stacked[..., 2**doubling :]
             weights = window.weights
         correlators = self.correlators or self.terms

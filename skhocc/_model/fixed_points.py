@@ -18,7 +18,8 @@ ENDS = ("", "_lower", "_upper")
 
 def find_fixed_points(model: DriftModel, inputs: Mapping[Any, float] | None, alpha: float) -> pd.DataFrame:
     field = _Field(model, inputs or {})
-    nodes = model.recording.nodes
+    recording = model.recording
+    nodes = [*recording.nodes, *(recording.columns[each] for each in field.owners[len(recording.nodes) :])]
     rows = [field.describe(root, alpha) for root in field.roots()]
     verdicts, spectrum = ["stable", "certain", "period"], [f"eigenvalues{end}" for end in ENDS]
     taken, names = {*verdicts, *spectrum}, []
@@ -35,7 +36,7 @@ class _Field:
     """The drift as a function of the nodes alone, in units of their spread about their mean."""
 
     def __init__(self, model: DriftModel, inputs: Mapping[Any, float]) -> None:
-        self.owners, self.design = model.recording.node_columns("fixed_points()"), model.function.design
+        self.owners, self.design = model.recording.state_columns("fixed_points()"), model.function.design
         self.coef, self.map_step = model.solution.coef, model.recording.dt if model.step.is_map else None
         if model.recording.has_delayed_nodes:
             raise ValueError(
@@ -48,11 +49,13 @@ class _Field:
         self.centre, self.scale = sample.mean(axis=0), sample[:, self.owners].std(axis=0)
         self.scale[self.scale == 0] = 1
         self.sample = (sample - self.centre)[:, self.owners] / self.scale
-        held = column_positions(list(inputs), model.recording.measured, "inputs")
+        held = column_positions(list(inputs), model.recording.present, "inputs")
         if set(held) & set(self.owners):
             raise ValueError("inputs may only give values for the columns that the model treats as inputs.")
         self.centre[held] = list(inputs.values())
         self.centre = self.centre[model.recording.origins]
+        # The positions' equations: each changes with its velocity.
+        self._inertia = np.eye(len(self.owners), k=len(self.coef.value)) * self.scale / self.scale[:, None]
 
     def terms(self, points: np.ndarray) -> np.ndarray:
         states = np.tile(self.centre, (len(points), 1))
@@ -67,10 +70,18 @@ class _Field:
     def combine(self, coef: np.ndarray, values: np.ndarray) -> np.ndarray:
         """`Design.combine` in these units, for coefficients with or without a leading axis."""
         if coef.ndim == 2:
-            return self.design.combine(coef, values) / self.scale[:, None]
+            forces = self.design.combine(coef, values)
+            return np.pad(forces, ((len(self.scale) - len(coef), 0), (0, 0))) / self.scale[:, None]
         return np.array([self.combine(each, values) for each in coef]).reshape(
             len(coef), len(self.scale), values.shape[1]
         )
+
+    def drift(self, point: np.ndarray) -> np.ndarray:
+        velocities = self._inertia @ (point + self.centre[self.owners] / self.scale)
+        return self.combine(self.coef.value, self.terms(point[None]))[:, 0] + velocities
+
+    def jacobian(self, slopes: np.ndarray) -> np.ndarray:
+        return self.combine(self.coef.value, slopes) + self._inertia
 
     def roots(self) -> list[np.ndarray]:
         low, high = self.sample.min(axis=0), self.sample.max(axis=0)
@@ -90,8 +101,7 @@ class _Field:
     def _newton(self, point: np.ndarray, low: np.ndarray, high: np.ndarray) -> np.ndarray | None:
         for _ in range(NEWTON_STEPS):
             try:
-                jacobian = self.combine(self.coef.value, self.slopes(point))
-                step = np.linalg.solve(jacobian, self.combine(self.coef.value, self.terms(point[None])))[:, 0]
+                step = np.linalg.solve(self.jacobian(self.slopes(point)), self.drift(point))
             except (
                 np.linalg.LinAlgError,
                 ValueError,
@@ -107,7 +117,7 @@ class _Field:
     def describe(self, root: np.ndarray, alpha: float) -> list:
         """A row of the table. Errors are to first order in the coefficients."""
         values, slopes = self.terms(root[None]), self.slopes(root)
-        jacobian = self.combine(self.coef.value, slopes)
+        jacobian = self.jacobian(slopes)
         eigenvalues, vectors = np.linalg.eig(jacobian)
         # A map's eigenvalues multiply a deviation at each step, so it grows by their modulus, less one.
         step, eigenvalues = self.map_step or 1.0, eigenvalues.astype(complex)

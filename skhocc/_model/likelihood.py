@@ -7,11 +7,12 @@ import pandas as pd
 
 from skhocc._inference import Solution
 from skhocc._likelihood.fit import LikelihoodFit
-from skhocc._model import diagnostics
+from skhocc._model import diagnostics, inertia
 from skhocc._model.drift import DriftModel
 from skhocc._model.random_walk import walk_widening
 from skhocc._model.residuals import by_column
 from skhocc._report import unidentified
+from skhocc._runs import Runs
 
 
 @dataclass(frozen=True)
@@ -21,11 +22,12 @@ class LikelihoodModel(DriftModel):
     width: int  # the rows that were averaged into one
 
     @classmethod
-    def after(cls, model: DriftModel, fit: LikelihoodFit, width: int) -> "LikelihoodModel":
+    def after(cls, model: DriftModel, runs: Runs, fit: LikelihoodFit, width: int) -> "LikelihoodModel":
         recording, counts, none = model.recording, np.array([fit.n_rows * width]), np.zeros_like(fit.used)
-        terms = model.full.terms.corrected(
-            by_column(fit.measurement_noise, recording.owners, len(recording.columns))
-        )
+        shifts = by_column(fit.measurement_noise, recording.owners, len(recording.columns))
+        if recording.positions:
+            shifts = inertia.variances(runs, model.step.residual_rule, fit.measurement_noise, fit.intensity)
+        terms = model.full.terms.corrected(shifts)
         full = solution = replace(model.full, terms=terms, coef=fit.full, counts=counts)
         if not np.array_equal(fit.used, full.used):
             solution = Solution(terms, fit.coef, counts, fit.used, none, none, fit.absent)
@@ -69,8 +71,12 @@ class LikelihoodModel(DriftModel):
         elif not self.fit.is_white:
             found.append(
                 "The innovations are not white, as the likelihood assumes, so its fit is biased: a term or a "
-                "variable is missing, or the noise is coloured or shared between nodes. Raise the order, or "
-                "use method='correlations'."
+                "variable is missing, or the noise is coloured or shared between nodes. "
+                + (
+                    "Correlations would do no better."
+                    if self.correlations.is_doubtful
+                    else "Raise the order, or use method='correlations'."
+                )
             )
         return [*self.recording.findings.values(), *filter(None, found)]
 

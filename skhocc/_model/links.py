@@ -41,7 +41,7 @@ class Links:
 
 
 def find_links(model: "DriftModel", groups: Mapping[Any, Any] | None = None) -> Links:
-    """Between the measured columns, or `groups` of them. A column's earlier values count as itself."""
+    """Between the measured columns, or `groups` of them. A column's past and velocity count as itself."""
     recording, solution = model.recording, model.solution
     names, group_of = _grouped(recording, groups)
     sources, owners = group_of[recording.origins], group_of[recording.node_columns("edges()")]
@@ -85,7 +85,7 @@ def strengths(solution: Solution, incidence: sparse.csr_array, owners: np.ndarra
 
 def _grouped(recording: "Recording", groups: Mapping[Any, Any] | None) -> tuple[list[str], np.ndarray]:
     """The groups' names, and each measured column's number among them. The others stand alone."""
-    measured = recording.measured
+    measured = recording.present[: len(recording.present) - len(recording.positions)]
     if groups is not None and not isinstance(groups, Mapping):
         raise TypeError(f"groups must be a dict from a name to a list of columns; got {groups!r}.")
     names, numbers = list[str](), np.full(len(measured), -1)
@@ -100,7 +100,7 @@ def _grouped(recording: "Recording", groups: Mapping[Any, Any] | None) -> tuple[
             raise ValueError(f"The group {measured[column]!r} has the name of a column that is in no group.")
         numbers[column] = len(names)
         names.append(measured[column])
-    return names, numbers
+    return names, np.append(numbers, numbers[list(recording.positions)])
 
 
 def _joined(strength: np.ndarray, p_value: np.ndarray, sign: np.ndarray, delay: np.ndarray) -> tuple:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from skhocc._inference import ratio
+from skhocc._inference.estimate import NORMAL_95
 from skhocc._inference.subsets import CLOSE, EXACT
 from skhocc._likelihood.fit import FEW_ROWS, LikelihoodFit, fit_likelihood
 from skhocc._likelihood.problem import MOST_CELLS, RESOLUTION, Problem
@@ -59,7 +60,9 @@ def by_likelihood(model: DriftModel, runs: Runs, given: Given, sparse: bool, is_
         raise ValueError(f"The likelihood {cause}. Use fewer terms, or method='correlations'.")
     if fit is None or not (is_demanded or _is_better(fit, model, runs, is_thinned)):
         return replace(model, aside=_flaw(fit) * has_rows)
-    return LikelihoodModel.after(model, replace(fit, measurement_noise=width * fit.measurement_noise), width)
+    return LikelihoodModel.after(
+        model, runs, replace(fit, measurement_noise=width * fit.measurement_noise), width
+    )
 
 
 def _flaw(fit: LikelihoodFit | None) -> str:
@@ -87,11 +90,14 @@ def _affordable_rows(model: DriftModel, runs: Runs) -> tuple[Series, int, bool] 
         return None
     series, width = Series.of(runs, _nodes(model)), 1
     is_plain = not (model.step.held or model.step.is_map)
-    if len(series) > SHORT and is_plain and model.plan.evident_noise.any() and not _is_driven(model, runs):
+    is_noisy, is_inertial = model.plan.evident_noise.any(), model.step.is_inertial
+    if len(series) > SHORT and is_plain and is_noisy and (is_inertial or not _is_driven(model, runs)):
         series, width = series.averaged(-(-len(series) // min(most, SHORT)), model.plan.evident_noise)
     if _is_noisy_map(model):  # a longer chaotic path is hard to follow
         most = min(most, SHORT)
-    elif len(series) * np.median(model.full_strength) ** 2 > GAIN * most and not _is_coarse(model, runs):
+    elif len(series) * np.median(model.full_strength) ** 2 > GAIN * most and not (
+        _is_coarse(model, runs) or (is_inertial and is_noisy)
+    ):
         return None
     return series.thinned(most), width, len(series) > most
 
@@ -106,8 +112,11 @@ def _problem(model: DriftModel, series: Series) -> Problem:
 
 def _row_cost(model: DriftModel) -> float:
     size = len(model.plan.support)
-    n_parameters = int(model.plan.support.sum()) + 2 * size + 1
-    return n_parameters * (2 * size * n_parameters + 4 * size**3)
+    n_parameters, n_states = (
+        int(model.plan.support.sum()) + 2 * size + 1,
+        size + len(model.recording.positions),
+    )
+    return n_parameters * (2 * size * n_parameters + 4 * n_states**3)
 
 
 def _has_rows(problem: Problem, free: np.ndarray, sparse: bool) -> bool:
@@ -122,7 +131,8 @@ def _would_gain(model: DriftModel, runs: Runs, most: int) -> bool:
     plan, field = model.plan, model.full.field
     n_rows, is_flow = model.full.counts.sum(), not model.step.is_map
     if (
-        _is_coarse(model, runs)
+        model.step.is_inertial
+        or _is_coarse(model, runs)
         or (plan.equation.lag > 0 and model.is_full_weak)
         or (is_flow and n_rows < FEW_ROWS)
         or _is_gappy(runs)
@@ -192,8 +202,16 @@ def _is_driven(model: DriftModel, runs: Runs) -> bool:
 
 
 def _is_better(fit: LikelihoodFit, model: DriftModel, runs: Runs, is_thinned: bool) -> bool:
-    if not (fit.has_converged and fit.is_white and fit.is_constant):
+    if not fit.has_converged:
         return False
+    field, own = model.full.field, fit.full.map(model.full.terms.factor.__matmul__)
+    errors = np.sum(field.stderr**2, axis=1)
+    if not (fit.is_white and fit.is_constant):
+        # Velocities are soon forgotten, so with inertia the correlations are often no refuge.
+        is_refuted = not model.is_full_weak and np.any(
+            np.sum((own.value - field.value) ** 2, axis=1) > NORMAL_95**2 * errors
+        )
+        return model.step.is_inertial and model.is_doubtful and not is_refuted
     if model.step.is_map and not (fit.has_measurement_noise or runs.cells is not None):
         return False  # least squares is then the likelihood's own answer
     if fit.is_driven and model.equation.baseline:
@@ -201,8 +219,4 @@ def _is_better(fit: LikelihoodFit, model: DriftModel, runs: Runs, is_thinned: bo
     is_biased = _is_noisy_map(model) and model.equation.lag == 0
     if not is_thinned or is_biased or model.is_full_weak:
         return True
-    field = model.full.field
-    own, other = (
-        np.sum(each.stderr**2, axis=1) for each in (fit.full.map(model.full.terms.factor.__matmul__), field)
-    )
-    return bool(np.median(ratio(own, other + _uneven_error(model, runs) ** 2 * field.size)) < 1)
+    return bool(np.median(ratio(own.variance, errors + _uneven_error(model, runs) ** 2 * field.size)) < 1)

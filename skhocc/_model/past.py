@@ -43,7 +43,7 @@ def looking_back(model: DriftModel, task: Task, source: Source) -> DriftModel:
 def _missing_delay(model: DriftModel, task: Task) -> str | None:
     recording, owners = model.recording, model.recording.owners or ()
     powers = {each.column for term in task.terms.terms for each in term.factors if each.kind == "power"}
-    inputs = sorted(set(recording.origins[list(powers)].tolist()) - set(owners))
+    inputs = sorted(set(recording.origins[list(powers)].tolist()) - {*owners, *task.runs.positions})
     if not inputs or (found := _scan(model, task, FARTHEST, scan_lag(model.plan))) is None:
         return None
     scan, reach = found
@@ -68,7 +68,7 @@ def _missing_delay(model: DriftModel, task: Task) -> str | None:
     return (
         f"The residuals follow the input {recording.columns[column]!r} of {delay} row{'s' * (delay > 1)} "
         "earlier, so the coefficients are biased by more than their errors. Give "
-        f"delays={longer.recording.delays.by_name(recording.measured)}, or delays='auto'."
+        f"delays={longer.recording.delays.by_name(recording.present)}, or delays='auto'."
     )
 
 
@@ -106,7 +106,7 @@ def _p_value_beyond(model: DriftModel, known: Delays) -> float:
 
 
 def scan_lag(plan: Plan) -> int:
-    return int(plan.equation.lag > 0 and plan.evident_noise.any())
+    return int(plan.equation.lag > 0 and plan.evident_noise.any()) + plan.equation.step.is_inertial
 
 
 def moves(step: Step, column: int) -> bool:
@@ -143,7 +143,7 @@ def _with_powers(task: Task, pairs: list[tuple[int, int]], order: int) -> Task:
 
 def delay_p_values(model: DriftModel, sources: np.ndarray) -> np.ndarray:
     """That no equation needs a source, given that of each delayed column, or -1."""
-    sources = np.append(np.full(len(model.recording.measured), -1), sources)
+    sources = np.append(np.full(len(model.recording.present), -1), sources)
     incidence = incidence_of(model.function.design.terms, sources)
     p_values = link_p_values(model.solution, incidence, None, model.plan.screened)
     return np.array([combined(each) for each in np.nan_to_num(p_values, nan=1).T])

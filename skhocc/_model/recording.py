@@ -22,7 +22,7 @@ SAMPLE_ROWS = 1000
 
 @dataclass(frozen=True)
 class Recording:
-    columns: list[str]  # the measured ones, then any delayed
+    columns: list[str]  # the measured ones, any velocities, then any delayed
     nodes: list[str]  # one for each equation
     owners: tuple[int, ...] | None  # each equation's column; None where X holds terms, not states
     dt: float
@@ -71,16 +71,21 @@ class Recording:
         return self.cleaning.delays
 
     @property
-    def measured(self) -> list[str]:
+    def positions(self) -> tuple[int, ...]:
+        """With inertia, each equation's measured column; its owner is then that column's velocity."""
+        return self.cleaning.positions
+
+    @property
+    def present(self) -> list[str]:
         return self.columns[: len(self.columns) - len(self.delays)]
 
     @property
     def origins(self) -> np.ndarray:
-        return self.delays.origins(len(self.measured))
+        return self.delays.origins(len(self.present))
 
     @property
     def has_delayed_nodes(self) -> bool:
-        return self.delays.repeat_any(self.owners)
+        return self.delays.repeat_any((*self.positions, *(self.owners or ())))
 
     def with_delays(self, runs: Runs) -> "Recording":
         """With the delayed columns of these runs."""
@@ -99,6 +104,10 @@ class Recording:
                 "the nested form without y: HOCCRegressor(basis).fit(X), or skhocc.nest(pipeline).fit(X)."
             )
         return list(self.owners)
+
+    def state_columns(self, purpose: str) -> list[int]:
+        """Those that the equations move."""
+        return [*self.positions, *self.node_columns(purpose)]
 
     def named(self, mask: np.ndarray) -> str:
         """Some of the nodes, for a message."""

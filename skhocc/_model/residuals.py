@@ -1,10 +1,12 @@
 """The noise of each step: the velocity, less the drift's mean over that step."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from skhocc._inference import Autocovariance, ratio
+from skhocc._model import inertia
 from skhocc._model.equation import Baseline, DriftEquation, of_nodes
 from skhocc._model.function import Function
 from skhocc._model.levels import without_levels
@@ -66,6 +68,11 @@ class Residuals:
         else:
             rates = window.targets.copy()
         if self.drift is None:
+            return rates
+        if window.runs.positions:
+            whole = replace(window, before=0, length=window.values.shape[-1] - 1)
+            force = partial(self.drift.values, noise=1)
+            rates[..., :-1] -= inertia.mean_force(whole, force, self.step.residual_rule, self.step.held)
             return rates
         starts = self.drift.values(window.values, 1)
         if self.step.rule == "euler":
@@ -159,6 +166,10 @@ class Residuals:
         lacks against the trend of the next two. A map first multiplies it by its own slope.
         """
         bands, slope = autocovariance.bands, np.ones(self.n_nodes)
+        if runs.positions:
+            # At distances 0 to 2 it adds (6, -4, 1), white forces add (4, 1, 0), and slow ones (1, 1, 1).
+            level = bands.map(lambda each: np.array([1, -4, 3]) @ each[..., :3, :] / 25)
+            return np.where(level.value > EVIDENT * level.sampling_error, level.value, 0.0) * self.dt**4
         # Extrapolation is noisy, so it is used only where the covariance has a trend to follow.
         has_trend = bands.value[2] > EVIDENT * bands.sampling_error[2]
         weights = np.where(has_trend, [[-1], [2], [-1]], [[-1], [0], [0]])
@@ -171,6 +182,18 @@ class Residuals:
         # A smooth path's covariance also bends down towards distance 1, but it has no peak at 0.
         is_evident &= ~has_trend | (bands.value[0] > 3 * bands.value[2] - 2 * bands.value[3])
         return np.where(is_evident, variance, 0.0) * self.dt**2
+
+
+def column_variances(
+    runs: Runs, nodes: tuple[int, ...] | None, variance: np.ndarray, rule: str, residuals: Autocovariance
+) -> np.ndarray | None:
+    """What the terms must be corrected for, given the nodes' measurement `variance`."""
+    if not runs.positions:
+        return by_column(variance, nodes, len(runs.names))
+    intensity = np.maximum(1.5 * (residuals.mean_square - 6 * variance / runs.dt**4) * runs.dt, 0)
+    # Under loud measurement noise that difference is chance, and the correction for it is slight.
+    intensity *= intensity > EVIDENT * 1.5 * residuals.bands.sampling_error[0] * runs.dt
+    return inertia.variances(runs, rule, variance, intensity)
 
 
 def by_column(variance: np.ndarray, nodes: tuple[int, ...] | None, n_columns: int) -> np.ndarray | None:

@@ -16,9 +16,9 @@ from skhocc._inference import System, ratio
 from skhocc._model.choices import Pilots, plan_recording
 from skhocc._model.drift import DriftModel
 from skhocc._model.equation import DriftEquation
+from skhocc._model.inertia import OfStates
 from skhocc._model.plan import Given, Plan
-from skhocc._model.residuals import by_column
-from skhocc._model.step import OfStates
+from skhocc._model.residuals import column_variances
 from skhocc._moments import Blocks, Sides, moment_residuals, sum_moments, whiten
 from skhocc._moments.sums import OnCorrelators
 from skhocc._runs import Runs, Window
@@ -152,6 +152,8 @@ def _build_test(runs: Runs, nodes: tuple[int, ...], functions: TestFunctions, gi
         equation,
         System(equation.terms, gram, equation.terms.design.support()),
         min(here.strength, 1),
-        by_column(plan.measurement_noise * (here.lag > 0), nodes, len(runs.names)),
+        column_variances(runs, nodes, plan.measurement_noise, equation.step.rule, plan.path.autocovariance)
+        if here.lag
+        else None,
         np.nanmean(runs.velocities()[:, nodes] ** 2, axis=0),
     )

@@ -1,18 +1,14 @@
 """How the change from one row to the next is formed from the drift."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from skhocc._model.inertia import NUMEROV, TWO_TRAPEZOIDS, OfStates, mean_force
 from skhocc._runs import Window
 
-DYNAMICS = ("flow", "map")
+DYNAMICS = ("flow", "map", "inertial")
 RULES = ("euler", "trapezoid", "simpson")
-# Simpson's span with the trapezoid's error: a fit differs from Simpson's by that error, and not by noise.
-TWO_TRAPEZOIDS = "two trapezoids"
-
-OfStates = Callable[[np.ndarray], np.ndarray]  # from `(n_columns, ...)` to `(n_outputs, ...)`
 
 
 @dataclass(frozen=True)
@@ -26,6 +22,20 @@ class Step:
     @property
     def is_map(self) -> bool:
         return self.dynamics == "map"
+
+    @property
+    def is_inertial(self) -> bool:
+        return self.dynamics == "inertial"
+
+    @property
+    def passes(self) -> int:
+        """Of a moving average against measurement noise; which, with inertia, is differenced three times."""
+        return 3 if self.is_inertial else 1
+
+    @property
+    def residual_rule(self) -> str:
+        """With inertia, that of a single row's residual."""
+        return NUMEROV if self.rule == "simpson" else "trapezoid"
 
     @property
     def span(self) -> int:
@@ -44,6 +54,9 @@ class Step:
         """Write the rule's mean of a `function` over each row's span, given its `values` on the window."""
         if self.rule == "euler":
             out[...] = window.at(values)
+            return
+        if window.runs.positions:
+            out[...] = mean_force(window, function, self.rule, self.held)
             return
         ends = function(self.arriving(window.values)) if self.held else values
         if self.rule == "trapezoid":
@@ -65,7 +78,7 @@ class Step:
         if window.steps is not None:
             duration = sum(window.at(window.steps, each) for each in range(self.span))
             weights = np.divide(duration, self.span * dt) * (1.0 if weights is None else weights)
-        if self.held and self.span == 2:
+        if self.held and self.span == 2 and not self.is_inertial:
             # A jump puts a kink into the path, which no parabola follows. Such rows count only if all do.
             inputs = window.values[list(self.held)]
             jumps = np.any(window.at(inputs, 1) != window.at(inputs), axis=0)

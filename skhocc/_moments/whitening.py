@@ -87,7 +87,8 @@ class Whitening:
         return support
 
     def corrected(self, variance: np.ndarray | None) -> "Whitening":
-        return replace(self, design=self.design.corrected(variance))
+        design = self.design.corrected(variance)
+        return self if design is self.design else replace(self, design=design)
 
 
 def whiten(

@@ -14,6 +14,7 @@ from skhocc._runs.outliers import check_outliers, listed_marks
 from skhocc._runs.runs import Runs
 from skhocc._runs.screening import continuous_columns, screen, screen_codes
 from skhocc._runs.table import nan_rows, row_slices
+from skhocc._runs.velocities import with_velocities
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +28,7 @@ class Cleaning:
     is_plain: bool = False  # nothing is bridged, and only codes are looked for
     is_forced: bool = False  # gaps are bridged even where the state moves too much across them
     continuous: tuple[int, ...] = ()  # the columns that are stuck if they rest throughout a piece
+    positions: tuple[int, ...] = ()
     delays: Delays = field(default_factory=Delays)
 
     @classmethod
@@ -35,7 +37,7 @@ class Cleaning:
         return cls(outliers, continuous=continuous_columns(runs), **settings)
 
     def __call__(self, runs: Runs) -> Runs:
-        return delayed(self._mended(runs), self.delays)
+        return delayed(with_velocities(self._mended(runs), self.positions), self.delays)
 
     def _mended(self, runs: Runs) -> Runs:
         sources, factors = (None if runs.targets is None else source_columns(runs)) or (None, np.empty(0))
@@ -63,7 +65,7 @@ class Cleaning:
         if can_bridge and not self.is_forced:  # terms take the limits of their states
             limits[list(states)] = faithful_spans(runs, marks, states, self.are_angles)
         runs = bridged(runs, marks, limits)
-        runs = (runs if sources is None else _with_velocities(runs, sources, factors)).complete()
+        runs = (runs if sources is None else _with_targets(runs, sources, factors)).complete()
         return runs.without(lambda rows: np.any(marks[rows] == Mark.CENSORED, axis=1), is_passable=True)
 
     def _between_empty_rows(self, runs: Runs, marks: np.ndarray | None, states: list[int]) -> Runs:
@@ -101,7 +103,7 @@ def _with_terms(marks: np.ndarray, sources: tuple[int, ...] | None, shape: tuple
     return result
 
 
-def _with_velocities(runs: Runs, sources: tuple[int, ...], factors: np.ndarray) -> Runs:
+def _with_targets(runs: Runs, sources: tuple[int, ...], factors: np.ndarray) -> Runs:
     """With y taken anew wherever a cell of its column was changed."""
     assert runs.targets is not None
     assert runs.cells is not None

@@ -44,16 +44,26 @@ class Runs:
     is_counted: bool  # the rows came with neither times nor an index
     cells: Cells | None = None  # where any were missing or marked
     cycles: Cycles | None = None
+    positions: tuple[int, ...] = ()  # the columns whose velocities follow the table's own
     delays: Delays = field(default_factory=Delays)
     _spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
     @cached_property
     def names(self) -> list[str]:
-        return self.delays.names(self.table.names)
+        return self.delays.names([*self.table.names, *(f"{self.table.names[at]}'" for at in self.positions)])
+
+    @property
+    def n_present(self) -> int:
+        """The columns before any delayed ones."""
+        return len(self.table.names) + len(self.positions)
+
+    @property
+    def velocity_columns(self) -> tuple[int, ...]:
+        return tuple(range(len(self.table.names), self.n_present))
 
     @property
     def origins(self) -> np.ndarray:
-        return self.delays.origins(len(self.table.names))
+        return self.delays.origins(self.n_present)
 
     def with_copies(self, columns: Iterable[int]) -> tuple[int, ...]:
         """These measured columns, and their delayed copies."""
@@ -93,15 +103,17 @@ class Runs:
     @property
     def clean_table(self) -> Table:
         """For a transformer to be fitted on."""
-        if self.delays:
+        if self.delays or self.positions:
             return replace(self.table, values=self.values, labels=pd.Index(self.names, dtype=object))
-        return self.table if self.cells is None else replace(self.table, values=self.values)
+        return self.table if self.values is self.table.values else replace(self.table, values=self.values)
 
     @property
-    def measured_table(self) -> Table:
+    def present_table(self) -> Table:
         """The same, without any delayed columns."""
-        size = len(self.table.names)
-        return replace(self.table, values=self.values[:, :size]) if self.delays else self.clean_table
+        runs = (
+            replace(self, values=self.values[:, : self.n_present], delays=Delays()) if self.delays else self
+        )
+        return runs.clean_table
 
     @property
     def observed(self) -> np.ndarray:
@@ -266,13 +278,17 @@ class Runs:
                 usable &= self.has_margins(rows - self.cells.oldest[rows * usable], before, after)
         values = pieces_of(self.values, starts - before, before + length + after)
         targets = steps = None
-        if usable is not None and (self.cells is not None or self.table.has_nan or self.delays):
+        if usable is not None and (
+            self.cells is not None or self.table.has_nan or self.delays or self.positions
+        ):
             values = self.finite(values)
         if self.targets is not None:
             targets = pieces_of(self.targets, starts - before, before + length + after)
             targets = np.where(np.isnan(targets), 0.0, targets)
         if self.steps is not None:
             steps = pieces_of(self.steps[:, None], starts - before, before + length + after)[0]
+            if self.positions:  # a velocity belongs to the middle of the step before its row
+                steps = (steps + pieces_of(self.steps[:, None], starts - before - 1, steps.shape[1])[0]) / 2
         return Window(values, targets, steps, usable, before, length, self, starts - before)
 
     def velocities(self) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -35,6 +36,11 @@ class Window:
     def rows(self) -> np.ndarray:
         """`(pieces, width)`, kept within the recording."""
         return np.clip(self.firsts[:, None] + np.arange(self.values.shape[-1]), 0, len(self.runs.values) - 1)
+
+    @cached_property
+    def previous(self) -> np.ndarray:
+        """The values of the row before each."""
+        return self.runs.finite(pieces_of(self.runs.values, self.firsts - 1, self.values.shape[-1]))
 
     def earlier(
         self,

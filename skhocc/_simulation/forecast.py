@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_scalar
-from sklearn.utils.validation import check_is_fitted
 
-from skhocc._runs import Table, read_table
+from skhocc._runs import Table
 from skhocc._runs.clock import steps_agree
 from skhocc._runs.outliers import Outliers
 from skhocc._runs.read import per_row
@@ -18,18 +17,18 @@ from skhocc._simulation.integrator import Divergence, check_output_size, generat
 from skhocc._simulation.runnable import Runnable, diverged, read_runnable
 
 
-def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajectory: Any) -> pd.DataFrame:
+def forecast(drift: Any, table: Table, steps: int, substeps: Any, time: Any, trajectory: Any) -> pd.DataFrame:
     """`DriftEstimator.forecast`."""
-    check_is_fitted(drift)
-    drift.model_.recording.node_columns("forecast")
-    model, table = read_runnable(drift, "drift"), read_table(X, fitted=drift)
+    model = read_runnable(drift, "drift")
     steps = int(check_scalar(steps, "steps", Integral, min_val=1))
     check_output_size(len(table.values), steps + 1, len(model.columns) + len(model.delays))
-    origins, table = _origins(table, time, trajectory), _without_glitches(drift, table, time, trajectory)
+    origins = _origins(table, time, trajectory)
+    if not drift.model_.step.is_inertial:  # its origins are estimated states
+        table = _without_glitches(drift, table, time, trajectory)
     known = np.flatnonzero(~np.isnan(table.values).any(axis=1))
-    ahead, inputs = np.full(len(known), steps), None
+    ahead, inputs, slopes = np.full(len(known), steps), None, None
     if (model.inputs or model.delays) and len(known):
-        known, ahead, inputs = _later_inputs(
+        known, ahead, inputs, slopes = _later_inputs(
             drift.model_.recording.read(table, None, time, trajectory).complete(), model, steps
         )
 
@@ -40,10 +39,16 @@ def forecast(drift: Any, X: Any, steps: int, substeps: Any, time: Any, trajector
         dynamics, substeps = model.dynamics(None, rows), model.substeps(substeps, model.dt, rows)
     for length in np.unique(ahead[ahead > 0]):
         group = np.flatnonzero(ahead == length)
-        driving = None if inputs is None else inputs[group, : length + 1]
+        driving, turning = (None if each is None else each[group, : length + 1] for each in (inputs, slopes))
         try:
             paths = dynamics.run(
-                rows[group][:, model.nodes], length, model.dt, substeps, generator(0), inputs=driving
+                rows[group][:, model.nodes],
+                length,
+                model.dt,
+                substeps,
+                generator(0),
+                inputs=driving,
+                slopes=turning,
             )
         except Divergence as error:
             where = f"at lead {error.step} from time {origins[known[group[error.path]]]}"
@@ -65,8 +70,8 @@ def _without_glitches(drift: Any, table: Table, time: Any, trajectory: Any) -> T
     return table
 
 
-def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows of X that have a past, how many steps can be taken from each, and the inputs on those."""
+def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, ...]:
+    """The rows of X that have a past, how many steps can be taken from each, and `Runnable.driving`."""
     if runs.count(0, 1) and (runs.steps is not None or not steps_agree(runs.dt, model.dt)):
         raise ValueError(
             f"Inputs and delays are read from the rows of X, so it must be evenly sampled at the model's "
@@ -74,9 +79,17 @@ def _later_inputs(runs: Any, model: Runnable, steps: int) -> tuple[np.ndarray, n
         )
     rows = np.flatnonzero(runs.has_margins(np.arange(len(runs.values)), model.delays.longest, 0))
     last = runs.stops[np.searchsorted(runs.starts, rows, side="right") - 1] - 1
-    inputs = model.driving(runs.values, rows[:, None] + np.arange(steps + 1), last[:, None, None])
+    goes_on = runs.has_margins(np.arange(len(runs.values)), 0, 1)
+    inputs, slopes = model.driving(
+        runs.values, rows[:, None] + np.arange(steps + 1), last[:, None, None], goes_on
+    )
     positions = rows if runs.rows is None else runs.rows[rows]
-    return positions, np.minimum(last - rows if model.inputs else np.full(len(rows), steps), steps), inputs
+    return (
+        positions,
+        np.minimum(last - rows if model.inputs else np.full(len(rows), steps), steps),
+        inputs,
+        slopes,
+    )
 
 
 def _origins(table: Table, time: Any, trajectory: Any) -> pd.Index:

@@ -25,7 +25,8 @@ class Divergence(ValueError):
 class Dynamics:
     """Equation `i` of the drift moves column `nodes[i]` of the state; the other columns are inputs.
 
-    `noise` gives the diagonal of Q and then, if it has more equations, the upper triangle row by row.
+    `noise` gives the diagonal of Q and then, if it has more equations, the upper triangle row by row. With
+    inertia it drives the second half of the nodes.
     """
 
     drift: Field
@@ -44,12 +45,14 @@ class Dynamics:
         rng: np.random.Generator,
         *,
         inputs: np.ndarray | None = None,
+        slopes: np.ndarray | None = None,
         memory: float = 0.0,
     ) -> np.ndarray:
         """The nodes from the start on, `(n_paths, n_steps + 1, n_nodes)`.
 
         `starts` is `(n_paths, n_nodes)`, and `inputs` is `(n_paths or 1, n_steps + 1, n_inputs)`. A delayed
-        node is an input, too, which is read only as far as it lies before the start.
+        node is an input, too, which is read only as far as it lies before the start. Inputs that have
+        `slopes`, per row and not NaN, follow a cubic.
         """
         from skhocc._simulation import kernel
 
@@ -60,7 +63,9 @@ class Dynamics:
         out[:, 0] = states[:, self.nodes] = starts
         nodes = np.array(self.nodes, np.uintp)
         others = np.setdiff1d(np.arange(states.shape[1]), self.nodes).astype(np.uintp)
+        slopes = np.full(inputs.shape, np.nan) if slopes is None else slopes
         is_held = np.isin(others, self.step.held)
+        is_curved = ~is_held & ~np.isnan(slopes[0, 0])
         echoes = [
             (place, self.nodes.index(column), rows)
             for place, (column, rows) in enumerate(self.delays, len(others) - len(self.delays))
@@ -70,13 +75,15 @@ class Dynamics:
             nodes,
             others,
             is_held,
+            is_curved,
             np.array(echoes, np.intp).reshape(-1, 3),
             self.limits,
+            size // (1 + self.step.is_inertial),
             noise.coef.shape[0],
             not any(noise.products),
         )
         scheme = float(dt), int(substeps), float(memory), self.step.is_map
-        inputs = np.array(inputs, dtype=float, order="C")
+        inputs = np.concatenate([inputs, slopes], axis=2, dtype=float)
         if self.drift.program.foreign or noise.program.foreign:
             fields = _Watched(self.drift), _Watched(noise)
             inputs = np.repeat(inputs, n_paths // len(inputs), axis=0) if echoes else inputs

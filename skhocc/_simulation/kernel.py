@@ -10,9 +10,11 @@ import numpy as np
 from numba.extending import overload, register_jitable
 
 from skhocc._compiled import compiled
+from skhocc._runs.inputs import cubic
 from skhocc._terms import Op
 
 TINY = float(np.finfo(float).tiny)
+_cubic = register_jitable(inline="always")(cubic)
 
 
 @compiled(nogil=True)
@@ -49,20 +51,27 @@ def follow(
 
     Heun's method for the drift and Euler's for the noise, which keeps the calculus Ito's. With `memory`, the
     noise is an Ornstein-Uhlenbeck process of that correlation time and the same total intensity. An input
-    that is not held takes the value of its nearer sample, so it need not be smooth. A map takes Euler's step.
+    is held, or follows a cubic, or takes the value of its nearer sample; `inputs` ends with their slopes.
+    A map takes Euler's step.
     Each of the `echoes` is an input, the node that it repeats, and the steps that it lags behind.
     """
-    nodes, input_columns, is_held, echoes, limits, n_elements, is_constant = layout
+    nodes, input_columns, is_held, is_curved, echoes, limits, n_driven, n_elements, is_constant = layout
     dt, substeps, memory, is_map = scheme
     size, h, paths = len(nodes), dt / substeps, state.shape[1:]
     decay = np.exp(-h / memory) if memory > 0 else 0.0
     # The impulses' long-run variance is h for any memory.
     gain = np.sqrt(h) * (1 - decay)
     slope, later_slope = np.empty((size, *paths)), np.empty((size, *paths))
-    impulse, root, guess = np.zeros((size, *paths)), np.empty((n_elements, *paths)), state.copy()
+    impulse, root, guess = np.zeros((n_driven, *paths)), np.empty((n_elements, *paths)), state.copy()
     for step in range(1, len(out)):
         for substep in range(substeps):
             for each in range(len(input_columns)):
+                if is_curved[each]:
+                    start, end, at = inputs[step - 1, each], inputs[step, each], len(input_columns) + each
+                    first, last = inputs[step - 1, at], inputs[step, at]
+                    state[input_columns[each]] = _cubic(start, end, first, last, substep / substeps)
+                    guess[input_columns[each]] = _cubic(start, end, first, last, (substep + 1) / substeps)
+                    continue
                 state[input_columns[each]] = inputs[step - int(is_held[each] or 2 * substep < substeps), each]
                 guess[input_columns[each]] = inputs[
                     step - int(is_held[each] or 2 * substep + 2 <= substeps), each
@@ -73,12 +82,13 @@ def follow(
             if n_elements:
                 if not is_constant or step + substep == 1:
                     _evaluate(noise, state, root)
-                    _take_root(root, size)
-                for node in range(size):
+                    _take_root(root, n_driven)
+                for node in range(n_driven):
+                    column = nodes[size - n_driven + node]
                     impulse[node] = decay * impulse[node] + gain * _draw(rng, impulse)
-                    guess[nodes[node]] += root[node] * impulse[node]
-                    for other in range(node if n_elements > size else 0):
-                        guess[nodes[node]] += root[_below(node, other, size)] * impulse[other]
+                    guess[column] += root[node] * impulse[node]
+                    for other in range(node if n_elements > n_driven else 0):
+                        guess[column] += root[_below(node, other, n_driven)] * impulse[other]
             if is_map:
                 later_slope[:] = slope
             else:

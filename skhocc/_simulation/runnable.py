@@ -16,6 +16,7 @@ from skhocc._model.noise.model import NoiseModel
 from skhocc._model.step import Step
 from skhocc._runs.clock import units_agree
 from skhocc._runs.delays import Delays
+from skhocc._runs.inputs import tangents
 from skhocc._runs.table import listing
 from skhocc._simulation.field import Field
 from skhocc._simulation.integrator import Divergence, Dynamics
@@ -39,7 +40,7 @@ class Runnable:
     field: Field
     columns: list[str]
     labels: pd.Index | None  # the columns as a frame had them
-    nodes: list[int]  # the columns that have equations
+    nodes: list[int]  # the columns that have equations; with inertia, the positions and then the velocities
     dt: float
     unit: str
     sample: np.ndarray | None  # rows of the data, which a Pipeline does not keep
@@ -63,11 +64,18 @@ class Runnable:
         kicks = None if noise is None else noise.field
         return Dynamics(self.field, kicks, self.nodes, limits, self.step or Step(), self.delays)
 
-    def driving(self, values: np.ndarray, rows: np.ndarray, last: np.ndarray | int) -> np.ndarray:
-        """The inputs and the delayed columns at these `rows` of the measured `values`, as far as `last`."""
+    def driving(
+        self, values: np.ndarray, rows: np.ndarray, last: np.ndarray | int, goes_on: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The inputs and the delayed columns at these `rows` of the `values`, as far as `last`.
+
+        Also their slopes per row, which are NaN where no curve joins the samples.
+        """
         columns = np.array([*self.inputs, *(each.column for each in self.delays)], np.intp)
-        shifts = self.delays.shifts(len(self.inputs))
-        return values[np.minimum(rows[..., None] - shifts, last), columns].astype(float)
+        cells = np.minimum(rows[..., None] - self.delays.shifts(len(self.inputs)), last), columns
+        slopes = np.full(values.shape, np.nan)
+        slopes[:, self.inputs] = tangents(values[:, self.inputs].astype(float), 1.0 * goes_on)
+        return values[cells].astype(float), slopes[cells]
 
     def substeps(self, given: Any, dt: float, starts: np.ndarray) -> int:
         """For "auto", enough to follow the fastest motion, and no longer than the data's step."""
@@ -128,7 +136,7 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
     function, recording = model.function, model.recording
     products = [term.factors for term in function.design.terms.terms]
     labels = pd.Index(first.feature_names_in_) if hasattr(first, "feature_names_in_") else None
-    columns, owners = recording.measured, recording.owners
+    columns, owners = recording.present, recording.owners
     if steps:
         if not function.design.terms.are_columns:
             raise ValueError(
@@ -139,7 +147,7 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
         products, owners = _pipeline_terms(whole, steps, labels, recording.columns), None
     if owners is None:
         owners = _owners(recording.nodes, columns, name, is_bare=not steps)
-    equations = [
+    equations: list[dict[Product, float]] = [
         {
             () if index[place] == INTERCEPT else products[index[place]]: coef[place]
             for place in coef.nonzero()[0]
@@ -149,6 +157,9 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
     sample = None if steps else recording.sample
     is_noise, drift = (True, model.drift) if isinstance(model, NoiseModel) else (False, model)
     step, dt, unit = drift.step if drift else None, recording.dt, recording.unit
+    if recording.positions and not is_noise:
+        equations = [{(Factor("power", each),): 1.0} for each in owners] + equations
+    owners = (*recording.positions, *owners)
     return Runnable(
         Field(equations), columns, labels, list(owners), dt, unit, sample, step, is_noise, recording.delays
     )

@@ -90,8 +90,7 @@ def simulate(
     check_output_size(n_paths, n_steps + 1, len(model.columns) + len(model.delays))
     driving, times = _inputs(inputs, model, n_steps), time_index(label, n_steps, dt, model.unit)
 
-    if model.delays:
-        driving = _with_history(x0, driving, model)
+    driving, slopes = _with_history(x0, driving, model)
     rows = np.empty((len(starts), len(model.nodes) + driving.shape[1]))
     rows[:, model.nodes], rows[:, np.setdiff1d(range(rows.shape[1]), model.nodes)] = starts, driving[0]
     try:
@@ -102,6 +101,7 @@ def simulate(
             model.substeps(substeps, dt, rows),
             generator(random_state),
             inputs=driving[None],
+            slopes=slopes[None],
         )
     except Divergence as error:
         where = f"at time {times[error.step]} (step {error.step})" + f" of path {error.path}" * is_ensemble
@@ -131,10 +131,14 @@ def _starts(x0: pd.DataFrame | np.ndarray, model: Runnable) -> tuple[np.ndarray,
     return _columns(x0, "x0", model, model.nodes), label[-1] if isinstance(label, tuple) else label
 
 
-def _with_history(x0: pd.DataFrame | np.ndarray, inputs: np.ndarray, model: Runnable) -> np.ndarray:
-    """The inputs and the delayed columns. An input that `x0` lacks has always had its first value."""
+def _with_history(
+    x0: pd.DataFrame | np.ndarray, inputs: np.ndarray, model: Runnable
+) -> tuple[np.ndarray, np.ndarray]:
+    """`Runnable.driving` for each row. An input that `x0` lacks has always had its first value."""
+    if not (model.inputs or model.delays):
+        return inputs, inputs
     longest = model.delays.longest
-    if len(x0) > 1:
+    if len(x0) > 1 and longest:
         _check_history(x0, model)
     x0, values = (
         getattr(x0, "iloc", x0)[-longest - 1 :],
@@ -142,9 +146,12 @@ def _with_history(x0: pd.DataFrame | np.ndarray, inputs: np.ndarray, model: Runn
     )
     values[: longest + 1, model.inputs] = inputs[0]
     known = [*range(len(model.columns))] if x0.shape[1] >= len(model.columns) else model.nodes
-    values[: longest + 1, known] = _columns(x0, "x0", model, known)
+    if longest:
+        values[: longest + 1, known] = _columns(x0, "x0", model, known)
     values[longest:, model.inputs] = inputs
-    return model.driving(values, longest + np.arange(len(inputs)), len(values))
+    return model.driving(
+        values, longest + np.arange(len(inputs)), len(values), np.arange(len(values))[::-1] > 0
+    )
 
 
 def _check_history(x0: pd.DataFrame | np.ndarray, model: Runnable) -> None:
@@ -192,7 +199,10 @@ def _columns(given: Any, parameter: str, model: Runnable, wanted: list[int]) -> 
     elif (
         isinstance(given, pd.DataFrame) and model.labels is not None and given.columns.dtype.kind not in "iu"
     ):
-        raise ValueError(f"{parameter} lacks {listing([name for name in names if name not in given])}.")
+        hint = " The model's states(X) has the velocities." * bool(
+            parameter == "x0" and model.step and model.step.is_inertial
+        )
+        raise ValueError(f"{parameter} lacks {listing([name for name in names if name not in given])}.{hint}")
     values = read_table(given, parameter).values.astype(float)
     if values.shape[1] not in (len(wanted), len(model.columns)):
         raise ValueError(f"{parameter} needs a value for each of {listing(names)}; got {values.shape[1]}.")

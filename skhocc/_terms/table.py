@@ -3,7 +3,7 @@
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -155,6 +155,11 @@ class Terms:
                 "columns alike."
             )
 
+    def handed_over(self, owners: Mapping[int, int]) -> "Terms":
+        """With the terms that these columns own going to those."""
+        terms = (term._replace(owner=owners.get(term.owner, term.owner)) for term in self.terms)
+        return self._distinct(terms) if owners else self
+
     def support(self, nodes: Sequence[int]) -> np.ndarray:
         """Which terms each node's equation may hold, `(n_nodes, n_terms)`."""
         return (self.owners == SHARED) | (self.owners == np.asarray(nodes)[:, None])
@@ -230,7 +235,7 @@ def _is_bare(factors: tuple[Factor, ...]) -> bool:
 
 
 def _operand(name: str) -> str:
-    return name if re.fullmatch(r"[\w.]+(\[k-\d+\])?", name) else f"({name})"
+    return name if re.fullmatch(r"[\w.]+'?(\[k-\d+\])?", name) else f"({name})"
 
 
 def _times(multiple: int, name: str) -> str:

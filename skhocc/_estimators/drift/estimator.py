@@ -270,7 +270,7 @@ class HOCCRegressor(DriftEstimator):
         super()._adopt(model, table)
         solution, design = model.solution, model.solution.terms.design
         self.method_, self.dynamics_ = model.method, model.step.dynamics
-        self.held_, self.delays_ = model.held, model.recording.delays.by_name(model.recording.measured)
+        self.held_, self.delays_ = model.held, model.recording.delays.by_name(model.recording.present)
         self.term_names_ = design.terms.names
         self.coef_, self.intercept_ = design.by_term(solution.coef.value)
         self.coef_stderr_, self.intercept_stderr_ = design.by_term(stderr_by_place(solution))
@@ -313,9 +313,8 @@ class HOCCRegressor(DriftEstimator):
         """
         runs = read_like(self, X, y, time, trajectory)
         recording, labels = self.model_.recording, runs.table.labels
-        columns = (
-            recording.nodes if labels is None or recording.owners is None else labels[list(recording.owners)]
-        )
+        owners = recording.positions or recording.owners
+        columns = recording.nodes if labels is None or owners is None else labels[list(owners)]
         return runs.like(self.model_.residuals.of_rows(runs), columns)
 
     def states(self, X: Any, *, time: Any = None, trajectory: Any = None) -> Any:
@@ -336,7 +335,10 @@ class HOCCRegressor(DriftEstimator):
         """
         self._fitted.recording.node_columns("states")
         runs = read_like(self, X, None, time, trajectory)
-        return runs.like(self.model_.states(runs), runs.table.labels)
+        labels, velocities = runs.table.labels, [runs.names[each] for each in runs.velocity_columns]
+        return runs.like(
+            self.model_.states(runs), [*labels, *velocities] if velocities and labels is not None else labels
+        )
 
     def score(
         self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None

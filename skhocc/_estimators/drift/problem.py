@@ -25,7 +25,7 @@ from skhocc._parameters import (
     support_masks,
     variances,
 )
-from skhocc._runs import Runs, check_nodes, column_positions, read_runs, read_table
+from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.alignment import align
 from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
@@ -35,6 +35,7 @@ from skhocc._runs.order import UNRELATED, repeats_rows
 from skhocc._runs.source import Source
 from skhocc._runs.table import listing
 from skhocc._runs.targets import owners_of, read_targets
+from skhocc._runs.velocities import with_velocities
 from skhocc._terms import Terms
 from skhocc.basis._base import terms_of
 
@@ -80,6 +81,12 @@ def read_problem(
         )
     if y is not None and settings.delays not in (None, 0, {}):
         raise ValueError("delays needs the nested form, without y: HOCCRegressor(basis, delays=...).fit(X).")
+    is_inertial = chosen(settings.dynamics, "dynamics", DYNAMICS) == "inertial"
+    if is_inertial and y is not None:
+        raise ValueError(
+            "dynamics='inertial' takes positions alone, without y: HOCCRegressor(basis, ...).fit(X). If the "
+            "velocities were measured, make them columns of X and leave dynamics out."
+        )
     table, targets = read_table(X), read_targets(y)
     runs = read_runs(table, targets, dt=settings.dt, time=time, trajectory=trajectory)
     inputs = [] if settings.inputs is None else column_positions(settings.inputs, runs.names, "inputs")
@@ -99,9 +106,15 @@ def read_problem(
     check_margins(runs, 0, int(targets is None))
     if targets is None:
         check_nodes(runs, owners)
-        return runs, Recording.of(
-            runs, [runs.names[owner] for owner in owners], owners, settings.dt, cleaning
-        )
+        nodes = [runs.names[owner] for owner in owners]
+        if is_inertial:
+            if taken := [node for node in nodes if f"{node}'" in runs.names]:
+                raise ValueError(
+                    f"The velocity of {taken[0]!r} would have the name of another column. Rename it."
+                )
+            cleaning = replace(cleaning, positions=tuple(owners))
+            check_margins(runs := with_velocities(runs, cleaning.positions), 1, 1)
+        return runs, Recording.of(runs, nodes, runs.velocity_columns or owners, settings.dt, cleaning)
 
     matched = owners_of(targets, runs, owners) if is_nested else None
     alignment = align(runs, targets, holds_states=is_nested, owners=matched)
@@ -148,15 +161,24 @@ def _with_delays(settings: Settings, bare: Task, delays: Delays) -> Task:
     """A support that names no delayed term lets each equation read the past of the columns that it reads."""
     task = bare.with_delays(delays)
     table = task.runs.clean_table
-    terms = Terms.of_columns(task.runs.names) if settings.basis is None else terms_of(settings.basis, table)
+    terms = (
+        Terms.of_columns(task.runs.names)
+        if settings.basis is None
+        else node_terms(settings.basis, task.runs, table)
+    )
     if settings.correlators is not None:
-        task = replace(task, correlators=terms_of(settings.correlators, table))
+        task = replace(task, correlators=node_terms(settings.correlators, task.runs, table))
     if delays and settings.support is not None and terms.reads is not None:
         with suppress(ValueError):
             return _with_support(
-                task, terms_of(settings.basis, bare.runs.clean_table), settings.support
+                task, node_terms(settings.basis, bare.runs, bare.runs.clean_table), settings.support
             ).with_terms(terms)
     return _with_support(task, terms, settings.support)
+
+
+def node_terms(basis: Any, runs: Runs, table: Table) -> Terms:
+    """With inertia, the terms that a position owns go to the equation of its velocity."""
+    return terms_of(basis, table).handed_over(dict(zip(runs.positions, runs.velocity_columns, strict=True)))
 
 
 def _with_support(task: Task, terms: Terms, support: Any) -> Task:
@@ -191,6 +213,11 @@ def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given
     refuse_resampled(runs, recording, bool(lag) or rule not in (None, "euler"))
     if dynamics == "map" and rule not in (None, "euler"):
         raise ValueError(f"A map has nothing between its rows to average over, so it takes no rule={rule!r}.")
+    if dynamics == "inertial" and (lag == 0 or rule == "euler"):
+        raise ValueError(
+            "With inertia, lag=0 and rule='euler' misjudge the damping however fine the sampling is, since a "
+            "velocity shares its noise with the acceleration. Leave both at 'auto'."
+        )
     if dynamics == "map":
         recording.check_equal_steps(runs)
     if rule not in (None, "euler") or not recording.is_forward:
@@ -217,7 +244,9 @@ def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given
         )
         if held and recording.owners is None:
             raise ValueError("held needs the nested form: HOCCRegressor(basis, inputs=..., held=...).")
-        if nodes := [runs.names[column] for column in held if column in (recording.owners or ())]:
+        if nodes := [
+            runs.names[column] for column in held if column in (*runs.positions, *(recording.owners or ()))
+        ]:
             raise ValueError(f"Only inputs can be held, and inputs= does not name {listing(nodes)}.")
     rule = rule or (None if recording.is_forward else "euler")
     return Given(dynamics, rule, lag, held, noise, smoothing_rows(settings.smoothing), baseline)

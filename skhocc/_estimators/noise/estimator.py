@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from skhocc._estimators.base import read_like, read_scored
+from skhocc._estimators.base import read_like, read_scored, read_states
 from skhocc._estimators.noise.drift import fitted_drift
 from skhocc._estimators.noise.problem import check_options, plan_problem, read_residuals
 from skhocc._inference.fit import fit_recording
@@ -21,7 +21,7 @@ from skhocc._model.noise.model import NoiseModel
 from skhocc._model.noise.plan import NoisePlan
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._routing import TimedMixin
-from skhocc._runs import Runs, Table, read_table
+from skhocc._runs import Runs, Table
 from skhocc._runs.checks import check_margins
 from skhocc._runs.clock import Span
 from skhocc._runs.source import Source
@@ -203,7 +203,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
             Only with ``return_std``.
         """
         model = self._fitted
-        states = read_table(X, fitted=self).values
+        states = read_states(self, model.drift, X, None, None).values
         intensity = model.covariances(states)[0]
         if not return_std:
             return intensity

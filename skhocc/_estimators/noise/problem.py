@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from skhocc._estimators.drift.problem import refuse_resampled
+from skhocc._estimators.drift.problem import node_terms, refuse_resampled
 from skhocc._model import DriftModel, Recording
 from skhocc._model.noise.elements import Elements
 from skhocc._model.noise.equation import NoiseEquation
@@ -22,7 +22,6 @@ from skhocc._runs.clock import Span
 from skhocc._runs.runs import PROBE_ROWS
 from skhocc._runs.targets import owners_of, read_targets
 from skhocc._terms import SHARED, Design, Term, Terms
-from skhocc.basis._base import terms_of
 
 MOST_COEFFICIENTS = 5_000_000
 
@@ -57,6 +56,10 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
     lag = lag_in_samples(settings.lag, settings.tau, runs, recording.is_step_known)
     if settings.as_printed and lag == 0:
         raise ValueError("as_printed needs a lag of at least 1: Eq. 13 is zero at lag 0.")
+    if runs.positions and (lag == 0 or settings.as_printed):
+        raise ValueError(
+            "With inertia a residual shares its noise with the next, so Q needs a lag, and not as_printed."
+        )
     refuse_resampled(runs, recording, bool(lag))
     check_margins(runs, lag or 0, max(lag or 0, 1))
     elements = Elements(recording.nodes, settings.structure == "full")
@@ -66,14 +69,14 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
         return whiten(design, runs, lag or 0, 1, tolerance), mask
 
     if settings.basis is not None:
-        terms, allowed = laid_out(terms_of(settings.basis, runs.measured_table))
+        terms, allowed = laid_out(node_terms(settings.basis, runs, runs.present_table))
     elif runs.targets is None:
-        terms, allowed = laid_out(Terms(tuple(runs.table.names), ()))
+        terms, allowed = laid_out(Terms(tuple(runs.names[: runs.n_present]), ()))
     else:
         terms, allowed = laid_out(Terms.of_columns(runs.names), tolerance_of(runs.values))
     correlators = None
     if settings.correlators is not None:
-        correlators = laid_out(terms_of(settings.correlators, runs.measured_table))[0]
+        correlators = laid_out(node_terms(settings.correlators, runs, runs.present_table))[0]
     mask, constants = support_masks(
         _by_label(settings.support, elements), elements.labels, terms.design.terms.names
     )

@@ -27,5 +27,7 @@ def is_driven(runs: Runs, residuals: Residuals, measurement_noise: np.ndarray) -
     for chunk, window in sweep(runs, residuals, Blocks(starts, length, length)):
         sums[chunk] += dt * residuals.weighted(window).sum(axis=-1).T
     measured = measurement_noise * (2 / length + rates * dt**2 * length)
+    if runs.positions:
+        measured = measurement_noise * (6 / (dt * length) ** 2 + rates**2 * dt**2 * length)
     excess = ratio(np.sum(sums**2, axis=0), len(sums) * (measured + field.variance * (length * dt) ** 2))
     return bool(np.median(excess) > DRIVEN)

@@ -19,7 +19,8 @@ from skhocc._model.choices.roughness import kept_share
 from skhocc._model.choices.rule import Rule
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Function
-from skhocc._model.step import OfStates, Step
+from skhocc._model.inertia import OfStates
+from skhocc._model.step import Step
 from skhocc._moments import sweep
 from skhocc._moments.equation import residuals
 

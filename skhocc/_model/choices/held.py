@@ -16,7 +16,11 @@ STEADY = 0.4  # the share of its steps on which an input that moves in steps doe
 
 def input_columns(pilots: Pilots) -> tuple[int, ...]:
     columns = range(len(pilots.runs.names))
-    return () if pilots.owners is None else tuple(sorted(set(columns) - set(pilots.owners)))
+    return (
+        ()
+        if pilots.owners is None
+        else tuple(sorted(set(columns) - {*pilots.owners, *pilots.runs.positions}))
+    )
 
 
 def find_held(pilots: Pilots) -> tuple[int, ...]:

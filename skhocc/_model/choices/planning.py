@@ -22,7 +22,7 @@ from skhocc._model.choices.rule import Rule, choose_rule
 from skhocc._model.cycles import with_cycles
 from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.plan import Given, LagPath, Plan
-from skhocc._model.residuals import by_column
+from skhocc._model.residuals import column_variances
 from skhocc._model.step import Step
 from skhocc._runs.checks import check_margins
 
@@ -68,14 +68,24 @@ def plan_drift(pilots: Pilots, given: Given) -> Plan:
 def first_candidate(pilots: Pilots, given: Given) -> DriftEquation:
     """The equation with its held inputs, at the shortest lag that is in question."""
     step = Step(given.rule or ("euler" if given.dynamics == "map" else "trapezoid"))
+    step = replace(step, dynamics="inertial") if pilots.runs.positions else step
     first = replace(pilots.equation, lag=given.lag or 0, step=step)
     check_margins(pilots.runs, first.lag, first.after + (given.smoothing or 1) - 1)
     held = pilots.runs.with_copies(find_held(pilots) if given.held is None else given.held)
     first = replace(first, step=replace(step, held=held))
+    is_given = given.measurement_noise is not None and given.measurement_noise.any()
+    if step.is_inertial and given.lag is None:  # a second difference reaches one row back, too
+        first, lagged = replace(first, lag=1), replace(first, lag=2)
+        check_margins(pilots.runs, first.lag, first.after)
+        is_noisy = pilots.small.strength(lagged) and (is_given or _evident_noise(pilots, lagged).any())
+        return lagged if is_noisy else first
     # Near an attractor, some combination of the terms can be mostly measurement noise. Lag 0 fits that
     # noise itself, which leaves clean residuals and narrow errors around nonsense.
-    is_noisy = pilots.is_rough or (given.measurement_noise is not None and given.measurement_noise.any())
-    if given.lag is None and is_noisy and pilots.small.strength(lagged := replace(first, lag=1)):
+    if (
+        given.lag is None
+        and (pilots.is_rough or is_given)
+        and pilots.small.strength(lagged := replace(first, lag=1))
+    ):
         return lagged
     return first
 
@@ -103,9 +113,11 @@ def _with_measurement_noise(pilots: Pilots, equation: DriftEquation, path: LagPa
     evident = _evident_noise(pilots, equation)
     variance = evident if given.measurement_noise is None else given.measurement_noise
     smoothing, terms = given.smoothing or 1, equation.terms
-    if equation.lag and variance.any():
-        terms = terms.corrected(by_column(variance, pilots.owners, len(pilots.runs.names)))
-        if given.smoothing is None and not path.alternatives:
+    if equation.lag:
+        terms = terms.corrected(
+            column_variances(pilots.runs, pilots.owners, variance, equation.step.rule, path.autocovariance)
+        )
+        if variance.any() and given.smoothing is None and not path.alternatives:
             smoothing = choose_smoothing(pilots, equation)
     return Plan(replace(equation, terms=terms, smoothing=smoothing), pilots.support, path, evident, variance)
 
@@ -115,7 +127,7 @@ def _evident_noise(pilots: Pilots, equation: DriftEquation) -> np.ndarray:
     if equation.step.is_map and equation.lag and pilot.share < 1:
         pilot = pilots.of(LARGE)  # the error of a map's slope enters in full
     residuals = pilots.residuals(pilot, equation)
-    if pilots.is_rough and not pilot.is_strong(equation):
+    if (pilots.is_rough or equation.step.is_inertial) and not pilot.is_strong(equation):
         # A wild fit multiplies the noise into its own residuals. The velocities alone show it better.
         residuals = replace(residuals, drift=None)
         return residuals.measurement_noise(pilots.runs, residuals.autocovariance(pilots.runs, 0))

@@ -9,7 +9,8 @@ from skhocc._inference import Estimate, Pilot, ratio, select
 from skhocc._inference.fit import ROUNDING
 from skhocc._inference.select import LENIENT, squared_bias
 from skhocc._model.equation import DriftEquation
-from skhocc._model.step import TWO_TRAPEZOIDS, Step
+from skhocc._model.inertia import TWO_TRAPEZOIDS
+from skhocc._model.step import Step
 
 SIMPSON_REMAINDER = 0.25  # of the trapezoid's error; Simpson's share grows with the error itself
 UNSEEN = 0.03  # of the sampling error
@@ -36,7 +37,8 @@ def choose_rule(pilot: Pilot, equation: DriftEquation) -> Rule:
         replace(equation, step=replace(equation.step, rule=rule))
         for rule in ("trapezoid", TWO_TRAPEZOIDS, "simpson")
     )
-    if pilot.strength(euler := replace(trapezoid, step=Step())) and pilot.strength(trapezoid):
+    euler = replace(trapezoid, step=Step())  # with inertia, its error shows only the damping
+    if not equation.step.is_inertial and pilot.strength(euler) and pilot.strength(trapezoid):
         first, second = (pilot.fit(each).solution.field for each in (euler, trapezoid))
         if is_fine((first - second).value, second, pilot.share):
             return Rule(trapezoid.step, 0.0)

@@ -35,7 +35,8 @@ def allowing_for_coarseness(
 ) -> tuple[Residuals, Carried | None, float]:
     """The residuals to use; what the drift carries, if that matters; and the largest `(J dt)^2 / 12`."""
     step, squares = residuals.step, window.autocovariance.mean_square
-    if residuals.drift is None or (step.rule == "euler" and not step.is_map):
+    # With inertia the window has a lag, and so sums all of a kick, wherever the drift has moved it.
+    if residuals.drift is None or step.is_inertial or (step.rule == "euler" and not step.is_map):
         return residuals, None, 0.0
     # S / dt^2 as a share of the squares, which hold it twice: so a flow's twelfth has a sixth of it already.
     measured = ratio(window.measurement_noise / runs.dt**2, squares) * (window.lag > 0)

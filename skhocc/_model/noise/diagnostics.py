@@ -96,7 +96,8 @@ def notes(model: NoiseModel) -> list[str]:
         nodes = model.recording.named(window.measurement_noise > 0)
         found.append(f"Measurement noise is evident in {nodes}, and is not counted in Q.")
     white = window.autocovariance.mean_square - 2 * window.measurement_noise / model.recording.dt**2
-    if np.any(window.total.value[:, 0] > 1.2 * white):
+    is_coloured = np.any(window.total.value[:, 0] > 1.2 * white)
+    if window.lag > 2 if model.recording.positions else is_coloured:
         found.append(
             "The noise is coloured. Q is its total intensity: that of the white noise with the same effect "
             "over long times."

@@ -37,7 +37,7 @@ class NoiseEquation:
 
     @property
     def after(self) -> int:
-        return self.lag + self.taper
+        return self.lag + self.residuals.step.passes * (self.taper - 1) + 1
 
     @property
     def shortest_block(self) -> int:
@@ -76,13 +76,15 @@ class NoiseEquation:
         return DriftEquation(self.terms, None, self.residuals.dt, self.lag, step, self.correlators)
 
     def _summed(self, kicks: np.ndarray) -> np.ndarray:
-        """Each kick plus twice the weighted later ones. The trapezoid is a mean of `taper` plain sums."""
+        """Each kick plus twice the weighted later ones. The taper is a moving average of plain sums."""
         if self.lag == 0:
             return kicks
-        once = np.cumsum(kicks, axis=-1)
-        twice, size = np.cumsum(once, axis=-1), kicks.shape[-1] - self.after
-        ahead = twice[..., self.after - 1 :][..., :size] - twice[..., self.lag - 1 :][..., :size]
-        kicks[..., :size] += 2 * (ahead / self.taper - once[..., :size])
+        ahead = once = np.cumsum(kicks, axis=-1)
+        for _ in range(self.residuals.step.passes):
+            ahead = np.cumsum(np.insert(ahead, 0, 0, axis=-1), axis=-1)
+            ahead = (ahead[..., self.taper :] - ahead[..., : -self.taper]) / self.taper
+        size = kicks.shape[-1] - self.after
+        kicks[..., :size] += 2 * (ahead[..., self.lag :][..., :size] - once[..., :size])
         return kicks
 
 

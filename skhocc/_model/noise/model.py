@@ -12,7 +12,7 @@ from skhocc._model.function import Function
 from skhocc._model.noise.coarseness import allowing_for_coarseness
 from skhocc._model.noise.elements import Elements
 from skhocc._model.noise.equation import NoiseEquation
-from skhocc._model.noise.plan import NoisePlan
+from skhocc._model.noise.plan import NoisePlan, summing
 from skhocc._model.noise.window import choose_window
 from skhocc._model.recording import Recording
 from skhocc._model.residuals import Residuals
@@ -110,9 +110,7 @@ class NoiseModel:
         window = choose_window(runs, residuals := residuals_of(self.drift, runs))
         residuals, carried, _ = allowing_for_coarseness(runs, residuals, window)
         terms = replace(solution.terms, design=self.function.design, inverse=None)
-        equation = NoiseEquation(terms, residuals, self.elements, carried=carried).summing(
-            runs, window.lag, window.taper
-        )
+        equation = summing(runs, NoiseEquation(terms, residuals, self.elements, carried=carried), window)
         weight, level, gain = 0.0, np.zeros(size), np.zeros(len(self.elements))
         for _, piece in sweep(runs, equation, Blocks.covering(runs, 1)):
             sides = equation.sides(piece)

@@ -1,18 +1,21 @@
 """What is decided about a noise before its rows are summed, and the evidence for it."""
 
 from dataclasses import dataclass, field, replace
+from itertools import takewhile
 
 import numpy as np
 
-from skhocc._inference import Estimate, ratio
+from skhocc._inference import Estimate, Pilot, ratio, select
 from skhocc._inference.estimate import NORMAL_95
-from skhocc._inference.pilot import MEDIUM, sample
+from skhocc._inference.pilot import MEDIUM, pilot_blocks, sample
+from skhocc._inference.select import LAGS
 from skhocc._model.noise.coarseness import allowing_for_coarseness
 from skhocc._model.noise.equation import NoiseEquation, PrintedEquation
 from skhocc._model.noise.window import LagWindow, choose_window
-from skhocc._model.residuals import Residuals, by_column
-from skhocc._moments import Blocks, sweep
+from skhocc._model.residuals import Residuals, column_variances
+from skhocc._moments import Blocks, sweep, whiten
 from skhocc._runs import Runs
+from skhocc._terms import SHARED, Design, Terms
 
 
 @dataclass(frozen=True)
@@ -39,12 +42,15 @@ def plan_noise(
     finer, carried, coarseness = allowing_for_coarseness(
         runs, residuals, replace(window, measurement_noise=variance)
     )
-    terms = equation.terms.corrected(by_column(variance * (window.lag > 0), residuals.nodes, len(runs.names)))
+    shifts = column_variances(runs, residuals.nodes, variance, "trapezoid", window.autocovariance)
+    terms = equation.terms.corrected(shifts if window.lag else None)
     equation = replace(equation, terms=terms, residuals=finer, carried=carried)
-    equation = equation.summing(runs, window.lag, window.taper)
+    equation = summing(runs, equation, window)
     level = np.abs(window.total.value[:, 0])
     changes = window.changes
-    if residuals.drift is not None and window.lag > 1:  # over a step or two, Q is least at the true drift
+    if (
+        residuals.drift is not None and window.lag > 1 + residuals.step.is_inertial
+    ):  # over a step or two, Q is least at the true drift
         moved = _moved_by_drift(runs, residuals, window)
         # The drift's bias and the window's have one cause, and add up.
         biases = sum(np.abs(each).max(axis=0, initial=0) for each in (moved.alternatives, changes))
@@ -52,6 +58,21 @@ def plan_noise(
         changes = [reach, -reach]
     levels = [ratio(each * (level > 0), level) for each in changes]
     return NoisePlan(equation, support, window, variance, coarseness, levels)
+
+
+def summing(runs: Runs, equation: NoiseEquation, window: LagWindow) -> NoiseEquation:
+    """Over this window. With inertia, the autocovariance is too noisy to tell the taper, so trials do."""
+    if not runs.positions:
+        return equation.summing(runs, window.lag, window.taper)
+    path = [
+        equation.summing(runs, window.lag, each)
+        for each in LAGS[1 : 9 if window.measurement_noise.any() else 2]
+    ]
+    terms = whiten(Design(Terms((), ()), [SHARED] * len(equation.elements)), runs)
+    pilot = Pilot.of(runs, pilot_blocks(runs, equation, True), equation, terms.design.support(), MEDIUM)
+    means = takewhile(pilot.strength, (replace(each, terms=terms, correlators=None) for each in path))
+    fields = (pilot.fit(each).solution.field for each in means)
+    return path[select(fields, pilot.share, is_expected=True, is_sorted=False) if len(path) > 1 else 0]
 
 
 def plan_as_printed(runs: Runs, equation: NoiseEquation, support: np.ndarray, lag: int | None) -> NoisePlan:

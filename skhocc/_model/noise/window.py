@@ -47,7 +47,7 @@ def choose_window(runs: Runs, residuals: Residuals, lag: int | None = None, n_te
         """The taper is as long as the lag, or longer where that cancels measurement noise more smoothly."""
         plain = LagWindow(lag, lag + 1, autocovariance, variance)
         level = np.maximum(plain.total.value[:, 0], 1e-3 * autocovariance.mean_square)
-        excess = np.max(ratio(variance / runs.dt**2, level)) * (lag > 0 and not residuals.step.is_map)
+        excess = np.max(ratio(variance / runs.dt**2, level)) * (lag > 0 and residuals.step.dynamics == "flow")
         # The variance goes as `2 taper / 3 + 4 excess / taper + 4 (excess / taper)^2`; it is least near here.
         tapers = range(min(round(2.5 * excess ** (2 / 3)), LONGEST_TAPER), lag + 1, -1)
         return replace(
@@ -60,22 +60,25 @@ def choose_window(runs: Runs, residuals: Residuals, lag: int | None = None, n_te
 
     def path() -> Iterator[Estimate]:
         nonlocal autocovariance
-        for each in takewhile(lambda each: not each or has_rows(runs, whole, each, 2 * each + 1), LAGS):
+        for each in takewhile(
+            lambda each: each == lags[0] or has_rows(runs, whole, each, 2 * each + 1), lags
+        ):
             if autocovariance.ends[-1] < 2 * each:
                 autocovariance = residuals.autocovariance(runs, 16 * each)
             tried.append(tapered(each))
             yield tried[-1].total
 
     first = int(variance.any())  # measurement noise spoils lag 0 for a known reason, and no other
+    lags, first = (LAGS[1 + first :], 0) if runs.positions else (LAGS, first)
     share = n_terms * autocovariance.counts[0] / runs.count(0, 1)
-    best = select(path(), share, is_expected=autocovariance.is_correlated(first))
+    best = select(path(), share, is_expected=autocovariance.is_correlated(lags[first]))
     window, totals = tried[best], [each.total for each in tried]
-    if best <= 1:
+    if best <= (not runs.positions):
         # A long taper, or runs that are too short for a longer lag, can hide a memory from the path.
         if window.taper > autocovariance.ends[-1]:
             autocovariance = residuals.autocovariance(runs, window.taper)
-        is_hidden = best == len(tried) - 1 or window.taper > 2
-        return replace(window, is_settled=not (is_hidden and autocovariance.is_correlated(best)))
+        is_hidden = best == len(tried) - 1 or window.taper > window.lag + 1
+        return replace(window, is_settled=not (is_hidden and autocovariance.is_correlated(window.lag)))
 
     def unsettled(position: int, others: list[Estimate]) -> LagWindow:
         changes = [(each - totals[position]).value[:, 0] for each in others]
