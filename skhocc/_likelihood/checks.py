@@ -55,10 +55,3 @@ def are_white(latest: Pass) -> bool:
     tests = [shared, scores(1), own, own.sum(axis=0) / np.sqrt(max(len(own), 1))]
     p_values = [special.chdtrc(each.size, np.sum(each**2)) for each in tests if each.size]
     return bool(min(p_values) * len(p_values) > STRICT)
-
-
-def are_gaussian(latest: Pass) -> bool:
-    """By their kurtosis, which outliers raise, and so does noise that depends on the state."""
-    values = latest.innovations[~np.isnan(latest.innovations)]
-    excess = ratio(np.mean(values**4), np.mean(values**2) ** 2) - 3
-    return bool(excess < max(0.3, 4 * np.sqrt(24 / len(values))))

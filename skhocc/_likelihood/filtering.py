@@ -6,12 +6,14 @@ from functools import cached_property
 import numpy as np
 from scipy.linalg import lapack
 
+from skhocc._inference import ratio
 from skhocc._likelihood.linearise import linearise
 from skhocc._likelihood.series import Series
 from skhocc._terms import Design
 
 UNKNOWN = 100  # the variance of a node that a run's first row lacks, relative to the node's own
 RUNS_PER_NODE = 5
+OVERSHOOT = 3  # of a velocity's spread: how far it may exceed all its means over a step
 HUGE = 1e100  # beyond it, sums of squares could overflow
 INDEPENDENT = (
     1e-4  # the share of each column that the others must leave, for their products to keep enough digits
@@ -55,6 +57,9 @@ class Pass:
         np.ndarray | None
     )  # the path that the rows up to each suggest; kept if nothing was differentiated
     has_converged: bool = False
+    # The coefficients follow the innovations' means alone. With inertia, they would otherwise mimic noise
+    # that has heavy tails or depends on the state, by damping it more in some states than in others.
+    fits_means: bool = False
 
     @cached_property
     def factor(self) -> np.ndarray:
@@ -75,9 +80,16 @@ class Pass:
         table[series.is_explained] = self.rows[::2, -1]
         return (np.where(series.is_predicted, table, np.nan) if series.velocities else table)[series.is_own]
 
+    @property
+    def is_gaussian(self) -> bool:
+        """By the innovations' kurtosis, which outliers raise, and so does noise that depends on the state."""
+        values = self.innovations[~np.isnan(self.innovations)]
+        excess = ratio(np.mean(values**4), np.mean(values**2) ** 2) - 3 if len(values) else 0
+        return bool(excess < max(0.3, 4 * np.sqrt(24 / max(len(values), 1))))
+
 
 def _first_rows(guess: Guess) -> tuple[np.ndarray, np.ndarray]:
-    """Their mean and inverse covariance, or zero where the runs are too few to tell.
+    """Their mean and inverse covariance, which is zero where the runs are too few to tell.
 
     A run that starts far out owes part of that to measurement noise. Among many short runs, ignoring that
     would pass for damping.
@@ -86,7 +98,7 @@ def _first_rows(guess: Guess) -> tuple[np.ndarray, np.ndarray]:
     rows = series.observed[np.append(True, series.steps[:-1] == 0)]
     rows = rows[~np.isnan(rows).any(axis=1)]
     if len(rows) < RUNS_PER_NODE * (size + 1) or guess.noise[-1] < 1 or series.velocities:
-        return np.zeros(size), np.zeros((size, size))
+        return series.centre, np.zeros((size, size))
     scale = np.sqrt(np.outer(guess.measurement_noise, guess.measurement_noise))
     values, vectors = np.linalg.eigh(np.atleast_2d(np.cov(rows.T)) / scale)
     return rows.mean(axis=0), vectors / np.maximum(values, 1) @ vectors.T / scale
@@ -107,6 +119,8 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
     path, covariances, variances = np.empty((n, size)), np.empty((n, size, size)), np.empty((n, size))
     with np.errstate(all="ignore"):
         linear = linearise(series, design, guess.coef, guess.path, spread, guess.is_map)
+        if series.velocities:  # a hidden state strays further from the data than a measured one
+            linear = linear.tamed(series, guess.path)
         kernel.run_filter(
             series.observed,
             guess.noise,
@@ -119,7 +133,7 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
             np.ascontiguousarray(linear.gradients[outputs].T),
             equations + size - n_nodes,
             *_first_rows(guess),
-            UNKNOWN * series.scale**2,
+            np.where(np.arange(size) < n_nodes, UNKNOWN, 1) * series.scale**2,
             guess.is_map,
             rows,
             updates,
@@ -133,8 +147,10 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
             np.isfinite(deviance + path.sum() + variances.sum() + linear.rates.sum())
             and np.linalg.norm(rows) < HUGE
         )
+    bounds = series.bounds[:, n_nodes:] + OVERSHOOT * np.outer([-1, 1], series.scale[n_nodes:])
+    path[:, n_nodes:] = np.clip(path[:, n_nodes:], *bounds)
     smoothed = replace(guess, path=path, spread=variances)
-    return Pass(
+    latest = Pass(
         guess,
         np.zeros_like(guess.coef, bool) if free is None else free,
         deviance if is_sound else np.inf,
@@ -143,3 +159,7 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
         linear.rates,
         filtered,
     )
+    if series.velocities and is_sound and not latest.is_gaussian:
+        rows[1::2, : len(places)] = 0
+        return replace(latest, fits_means=True)
+    return latest

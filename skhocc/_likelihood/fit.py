@@ -84,7 +84,7 @@ def fit_likelihood(
         bool(np.any(variance > EVIDENT * errors)),
         not is_exact and checks.is_driven(last),
         is_exact or checks.are_white(last),
-        is_exact or not checks.is_driven(last) or checks.are_gaussian(last),
+        is_exact or not checks.is_driven(last) or last.is_gaussian,
     )
 
 
@@ -158,7 +158,7 @@ def _estimate(latest: Pass, is_free: np.ndarray, is_exact: bool) -> Estimate:
     if is_exact:  # a solver's errors are far from independent
         root = root * np.sqrt(max(1, n_cells / INDEPENDENT_ERRORS))
     elif not (
-        (is_white := checks.are_white(latest)) and checks.are_gaussian(latest)
+        (is_white := checks.are_white(latest)) and latest.is_gaussian
     ):  # Huber and White's sandwich
         scores = (latest.rows[:, columns] * latest.rows[:, -1:]).reshape(n_cells, 2, -1).sum(axis=1)
         if not is_white:  # on blocks

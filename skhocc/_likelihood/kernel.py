@@ -38,7 +38,8 @@ def run_filter(
 
     `A` is the square of `halves[k]`, or for a map that matrix itself. A run starts from its first row, drawn
     towards the `centre` of all first rows by their `precision`; a missing cell has the `unknown` variance.
-    With inertia there are twice as many states as nodes: the first are observed, and noise drives the last.
+    With inertia there are twice as many states as nodes: the first are observed, and noise drives the last,
+    which start from the `centre`.
     Each later cell fills two `rows` of a least-squares problem for the change of the parameters, one for its
     innovation's mean and one for its variance. `updates` gets its gain, innovation and variance.
     """
@@ -58,7 +59,7 @@ def run_filter(
         if k == 0 or steps[k - 1] == 0:
             d_work[:] = 0.0
             for i in range(d):
-                x[i], gain[i], deviation[i] = path[k, i], 0.0, 0.0
+                x[i], gain[i], deviation[i] = path[k, i] if i < n_nodes else centre[i], 0.0, 0.0
                 if i < n_nodes and not np.isnan(observed[k, i]):
                     x[i], deviation[i] = observed[k, i], observed[k, i] - centre[i]
                     gain[i] = _measurement(noise, i, x[i] ** 2 / mean_squares[i], d_work[i])

@@ -1,7 +1,7 @@
 """Every step at once, integrated from a path and linearised about it."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from skhocc._terms import Design
 
 NUDGE = 1e-5  # of a node's spread, for derivatives
 REACH = 1.0  # of a node's range: how far outside the data a term is evaluated
+STABLE = 2.8  # the rate times the step up to which Runge and Kutta's method is
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,15 @@ class Linearised:
     terms: np.ndarray  # (n_outputs, n), where the coefficients act
     gradients: np.ndarray  # (n_outputs, n_nodes, n)
     rates: np.ndarray  # of the fastest motion in each step
+
+    def tamed(self, series: Series, path: np.ndarray) -> "Linearised":
+        """With no force in the steps that are too long for theirs, as where a drift is extrapolated."""
+        is_wild, size = ~(self.rates * series.steps < STABLE), path.shape[1]
+        coasting = series.steps[is_wild, None, None] * np.eye(size, k=len(series.nodes))
+        ahead, halves = self.ahead.copy(), self.halves.copy()
+        ahead[is_wild] = path[is_wild] + (coasting @ path[is_wild, :, None])[..., 0]
+        halves[is_wild] = np.eye(size) + coasting / 2
+        return replace(self, ahead=ahead, halves=halves)
 
 
 def linearise(

@@ -13,6 +13,7 @@ SHRINKING, GROWTH = 0.15, 10  # the most that a variance changes in one pass
 EVIDENT = 3  # standard errors
 NEAR = 20  # the top, in deviance
 SLACK = 2  # the rise of the deviance that a move of the path can cause
+LOOSE = 0.01  # the same for each row, in a fit of the means
 FIRST_DAMPING = 1e-3
 
 
@@ -41,13 +42,16 @@ def maximise(
         change = trial.deviance - latest.deviance
         if gain < 1 and share * gain < tolerance and abs(change) < 10 * tolerance and damping < 1e-7:
             return replace(trial, has_converged=True)
-        if not change < SLACK / share:
+        # A fit of the means does not seek the least deviance, and outliers keep its path from resting.
+        if (is_loose := latest.fits_means and trial.fits_means) and gain < 1 and damping < 1e-3:
+            return replace(trial, has_converged=True)
+        if not change < SLACK / share + is_loose * LOOSE * len(latest.rows):
             share, damping = share / 2, max(30 * damping, 1e-6)
             continue
         # Near the top, a rise means that the steps overshoot.
         share = max(share / 2, 0.02) if gain < 1 and change > 0 else share if gain < 1 else min(2 * share, 1)
         latest, damping = trial, damping / 30
-    return replace(latest, has_converged=gain < 1 and damping < 1e-3)
+    return replace(latest, has_converged=gain < 1 + latest.fits_means * free.sum() and damping < 1e-3)
 
 
 def free_noise(problem: Problem, latest: Pass) -> np.ndarray:

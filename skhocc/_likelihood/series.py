@@ -80,6 +80,10 @@ class Series:
         )
 
     @cached_property
+    def centre(self) -> np.ndarray:
+        return np.nanmean(self._known, axis=0)
+
+    @cached_property
     def scale(self) -> np.ndarray:
         """Of each state."""
         spread = np.nanstd(self._known, axis=0)
