@@ -26,6 +26,17 @@ def chosen(value: Any, name: str, options: Sequence[str]) -> str | None:
     return None if one_of(value, name, ("auto", *options)) == "auto" else value
 
 
+def given_weights(weights: Any, correlators: Any = None) -> bool | None:
+    """Whether rows are weighted by their noise; None for "auto"."""
+    if not (weights is None or (isinstance(weights, str) and weights in ("auto", "noise"))):
+        raise ValueError(
+            f"weights must be 'auto', 'noise' or None; got {weights!r}. Your own go to fit, as sample_weight."
+        )
+    if weights == "noise" and correlators is not None:
+        raise ValueError("weights='noise' takes no correlators: put the weights into them, or leave one out.")
+    return None if is_auto(weights) and correlators is None else weights == "noise"
+
+
 def smoothing_rows(smoothing: Any) -> int | None:
     if is_auto(smoothing):
         return None

@@ -1,6 +1,7 @@
 """The methods and attributes that the drift estimators share."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,17 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._model import DriftModel, diagnostics
-from skhocc._report import Equations, Summary, coefficient_table, covariance_table, write_equations
+from skhocc._report import (
+    Equations,
+    Summary,
+    coefficient_table,
+    covariance_table,
+    parameter_table,
+    write_equations,
+)
 from skhocc._routing import TimedMixin
 from skhocc._runs import Runs, Table, column_positions, read_table
+from skhocc._runs.importance import weighted_runs
 from skhocc._runs.order import UNRELATED, cut_by_targets
 from skhocc._runs.table import listing
 from skhocc._runs.targets import read_targets
@@ -20,10 +29,13 @@ from skhocc._simulation.forecast import forecast
 from skhocc._warnings import warn
 
 
-def read_like(estimator: Any, X: Any, y: Any = None, time: Any = None, trajectory: Any = None) -> Runs:
+def read_like(
+    estimator: Any, X: Any, y: Any = None, time: Any = None, trajectory: Any = None, sample_weight: Any = None
+) -> Runs:
     """New rows for a fitted estimator: with its columns, and as its model reads them."""
     check_is_fitted(estimator)
-    return estimator.model_.read(read_table(X, fitted=estimator), read_targets(y), time, trajectory)
+    read = partial(estimator.model_.read, targets=read_targets(y), time=time, trajectory=trajectory)
+    return weighted_runs(read, read_table(X, fitted=estimator), sample_weight)
 
 
 def read_states(
@@ -49,9 +61,7 @@ def read_states(
 
 def read_scored(estimator: Any, X: Any, y: Any, sample_weight: Any, time: Any, trajectory: Any) -> Runs:
     """`read_like` for held-out rows, which a search may have cut or resampled."""
-    if sample_weight is not None:
-        raise ValueError("score takes no sample_weight: its rows are not independent samples.")
-    runs, recording = read_like(estimator, X, y, time, trajectory), estimator.model_.recording
+    runs, recording = read_like(estimator, X, y, time, trajectory, sample_weight), estimator.model_.recording
     if "order" in recording.findings:
         raise ValueError(
             f"{UNRELATED} A score needs a series: search with GridSearchCV and RunSplit. For separate "
@@ -79,6 +89,7 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         self.lag_, self.tau_, self.rule_ = model.equation.lag, model.equation.lag * self.dt_, model.step.rule
         self.measurement_noise_ = model.measurement_noise.copy()
         self.smoothing_, self.baseline_ = model.equation.smoothing, model.equation.baseline.as_setting()
+        self.weights_ = "noise" if model.equation.weights else None
 
     @property
     def _fitted(self) -> DriftModel:
@@ -92,11 +103,12 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
             Rows in any order. A list of trajectories is read as their rows, one after another. With
-            ``delays``, the rows are a series, and those that lack a past give NaN.
+            ``delays``, the rows are a series, and those that lack a past give NaN. With inertia, give the
+            velocities too, as ``states`` does; positions alone are read as a series.
         return_std : bool, default=False
             Whether to return the drift's standard error, too.
         time, trajectory : array-like of shape (n_rows,), optional
-            As in ``fit``. Only ``delays`` needs them.
+            As in ``fit``. Only a series needs them.
 
         Returns
         -------
@@ -120,7 +132,8 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame, array of shape (n_rows, n_columns), or a list of them
-            The origins. Input columns are read from the later rows of the same run.
+            The origins. Input columns are read from the later rows of the same run. With inertia, any
+            velocities that are lacking are estimated from the rows up to each origin.
         steps : int
             The longest lead, in steps of ``dt_``.
         substeps : int or "auto", default="auto"
@@ -191,6 +204,12 @@ class DriftEstimator(TimedMixin, RegressorMixin, BaseEstimator):
         """
         model = self._fitted
         facts, notes = model.facts(alpha), model.concerns + model.notes
+        if model.parameters:
+            table = parameter_table(list(model.function.design.terms.parameters), model.parameters, alpha)
+            facts["Parameters"] = "; ".join(
+                f"{name} = {value:.4g} ({lower:.4g} to {upper:.4g})"
+                for name, value, _, lower, upper in table.itertuples()
+            )
         if len(self.dropped_terms_):
             facts["Redundant"] = f"{listing(list(self.dropped_terms_))} dropped"
         return Summary(type(self).__name__, facts, self.coefficients(alpha), model.by_node, notes)

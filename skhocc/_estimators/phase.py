@@ -1,6 +1,7 @@
 """Who drives whom in a network of oscillators, and through which function of their phases."""
 
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -23,12 +24,13 @@ from skhocc._model.phase.significance import link_p_values
 from skhocc._model.phase.solving import fits_directly, solve_phases
 from skhocc._model.phase.unwrap import unwrapped_phases
 from skhocc._model.plan import Given, given_baseline
-from skhocc._parameters import is_auto, lag_in_samples, one_of, smoothing_rows
+from skhocc._parameters import given_weights, is_auto, lag_in_samples, one_of, smoothing_rows
 from skhocc._report import Summary, stderr_by_place
-from skhocc._runs import check_nodes, column_positions, read_runs
+from skhocc._runs import check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
+from skhocc._runs.importance import weighted_runs
 from skhocc._runs.source import Source
 from skhocc._warnings import warn
 from skhocc.basis._phase import COUPLINGS
@@ -58,8 +60,9 @@ class PhaseNetworkEstimator(DriftEstimator):
         residuals call for them; an array such as ``pairwise_`` names the pairs.
     smoothing : "auto" or int, default="auto"
         As in :class:`HOCCRegressor`.
-    baseline, outliers
-        As in :class:`HOCCRegressor`. A level is then one of the natural frequencies.
+    baseline, outliers, weights
+        As in :class:`HOCCRegressor`. A level is then one of the natural frequencies, and the weights
+        follow each oscillator's own phase.
     sparse : bool, default=False
         Whether to keep only the terms that the data needs.
     check_phases : bool, default=True
@@ -76,6 +79,7 @@ class PhaseNetworkEstimator(DriftEstimator):
     node_names_ : ndarray of shape (n_nodes,)
     lag_, smoothing_ : int
     baseline_ : dict or None
+    weights_ : "noise" or None
     tau_, dt_ : float
     rule_, time_unit_ : str
     measurement_noise_ : ndarray of shape (n_nodes,)
@@ -104,6 +108,7 @@ class PhaseNetworkEstimator(DriftEstimator):
         smoothing: int | str = "auto",
         baseline: Any = "auto",
         outliers: Any = "auto",
+        weights: str | None = "auto",
         sparse: bool = False,
         check_phases: bool = True,
     ) -> None:
@@ -115,10 +120,13 @@ class PhaseNetworkEstimator(DriftEstimator):
         self.smoothing = smoothing
         self.baseline = baseline
         self.outliers = outliers
+        self.weights = weights
         self.sparse = sparse
         self.check_phases = check_phases
 
-    def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, time: Any = None, trajectory: Any = None
+    ) -> Self:
         """Fit the network.
 
         Parameters
@@ -128,13 +136,16 @@ class PhaseNetworkEstimator(DriftEstimator):
             cell; an empty row or a jump in time ends a run.
         y : ignored
             The velocities are always those of the unwrapped phases.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much the step from each row counts. A row of weight zero is read as empty.
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
         """
         order = int(check_scalar(self.order, "order", Integral, min_val=1, max_val=100))
         one_of(self.sparse, "sparse", (False, True))
-        source = Source.of(X, None, time, trajectory)
-        runs = read_runs(source.pilot[0], dt=self.dt, time=time, trajectory=trajectory)
+        source = Source.of(X, None, time, trajectory, sample_weight)
+        read = partial(read_runs, dt=self.dt, time=time, trajectory=trajectory)
+        runs = weighted_runs(read, read_table(source.pilot[0]), source.sample_weight)
         nodes, lag = list(range(len(runs.names))), lag_in_samples(self.lag, self.tau, runs)
         given = Given(
             "flow",
@@ -142,6 +153,7 @@ class PhaseNetworkEstimator(DriftEstimator):
             held=(),
             smoothing=smoothing_rows(self.smoothing),
             baseline=given_baseline(self.baseline, runs),
+            is_weighted=given_weights(self.weights),
         )
         check_nodes(runs.between_empty_rows(), nodes, may_be_linear=True)
         cleaning = Cleaning.of(runs, self.outliers, are_angles=True)
@@ -271,16 +283,14 @@ class PhaseNetworkEstimator(DriftEstimator):
         return replace(summary, facts=facts, diagnostics=table)
 
     def score(
-        self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, time: Any = None, trajectory: Any = None
     ) -> float:
         """How little of the residuals the earlier phases explain: zero at best, and negative.
 
         Parameters
         ----------
-        X, y, time, trajectory
+        X, y, sample_weight, time, trajectory
             As in :meth:`fit`.
-        sample_weight : None
-            Not supported; a Pipeline passes it.
         """
         runs = read_scored(self, X, None, sample_weight, time, trajectory)
         return phase_score(self.model_, runs)

@@ -186,7 +186,9 @@ class RegimeSegmenter(TimedMixin, MetaEstimatorMixin, BaseEstimator):
                 check_scalar(getattr(self, name), name, Integral, min_val=least)
 
     def _search(self, runs: Runs, plan: Plan, lag: int) -> tuple[Timeline, list[Change]]:
-        equation = replace(plan.equation, lag=lag, baseline=replace(plan.equation.baseline, window=0))
+        equation = replace(
+            plan.equation, lag=lag, baseline=replace(plan.equation.baseline, window=0), weights=None
+        )
         timeline = build_timeline(runs, equation, plan.support, self.min_size)
         return timeline, find_changes(timeline, self.n_changes, self.alpha)
 

@@ -43,7 +43,7 @@ class Fit:
     alternatives: np.ndarray  # the changes of the right-hand side that would give the other defensible fits
     moments: Moments | None = None  # of each block, where they were kept
     inflation: float = 1.0  # of the moment residuals, for the blocks' overlap
-    coverage: float = 1.0  # the strength that perfect correlators would have
+    coverage: float | np.ndarray = 1.0  # the strength that perfect correlators would have
 
     @cached_property
     def solution(self) -> Solution:

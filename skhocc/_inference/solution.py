@@ -20,6 +20,7 @@ class Solution:
     redundant: np.ndarray  # asked for, but combinations of earlier terms, and so left at zero
     entangled: np.ndarray  # redundant, or part of such a combination, or short of rows
     absent: np.ndarray | None = None  # after selection, each dropped term's p-value, were it added; else NaN
+    box: np.ndarray | None = None  # under constraints, each coefficient's lowest and highest value
 
     @cached_property
     def field(self) -> Estimate:

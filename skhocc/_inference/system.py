@@ -61,6 +61,16 @@ class System:
         correlators = self.correlators or self.terms
         return sums if correlators.inverse is not None else correlators.factor.transposed @ sums
 
+    def correlator_root(self, equation: int) -> np.ndarray:
+        """Of the correlators' sums of products, up to a factor. Under weights, the matrix serves."""
+        correlators, matrix = self.correlators or self.terms, self.total.matrix.of_equation(equation)
+        if len(self.total.matrix.shared) < correlators.design.n_shared:
+            values, vectors = np.linalg.eigh(matrix + matrix.T)
+            return np.sqrt(np.abs(values))[:, None] * vectors.T
+        return (
+            correlators.factor.of_equation(equation) if correlators.inverse is None else np.eye(len(matrix))
+        )
+
     def subset(self, equation: int, places: np.ndarray) -> Subset:
         matrix, projection = self.total.matrix.of_equation(equation), self._projection(equation)
         if self.terms.inverse is None:

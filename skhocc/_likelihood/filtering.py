@@ -7,12 +7,14 @@ import numpy as np
 from scipy.linalg import lapack
 
 from skhocc._inference import ratio
+from skhocc._inference.subsets import RIDGE
 from skhocc._likelihood.linearise import linearise
 from skhocc._likelihood.series import Series
 from skhocc._terms import Design
 
 UNKNOWN = 100  # the variance of a node that a run's first row lacks, relative to the node's own
 RUNS_PER_NODE = 5
+FAR_BETTER = (10, 30)  # in variance
 OVERSHOOT = 3  # of a velocity's spread: how far it may exceed all its means over a step
 HUGE = 1e100  # beyond it, sums of squares could overflow
 INDEPENDENT = (
@@ -53,9 +55,7 @@ class Pass:
     rows: np.ndarray  # two for each innovation: the slopes of its mean, or of its variance, and its misfit
     smoothed: Guess  # with the path that all rows suggest
     rates: np.ndarray  # of the fastest motion in each step
-    filtered: (
-        np.ndarray | None
-    )  # the path that the rows up to each suggest; kept if nothing was differentiated
+    filtered: np.ndarray  # the path that the rows up to each suggest
     has_converged: bool = False
     # The coefficients follow the innovations' means alone. With inertia, they would otherwise mimic noise
     # that has heavy tails or depends on the state, by damping it more in some states than in others.
@@ -86,6 +86,15 @@ class Pass:
         values = self.innovations[~np.isnan(self.innovations)]
         excess = ratio(np.mean(values**4), np.mean(values**2) ** 2) - 3 if len(values) else 0
         return bool(excess < max(0.3, 4 * np.sqrt(24 / max(len(values), 1))))
+
+
+def inverse_root(columns: np.ndarray) -> np.ndarray:
+    """A root of the covariance of least squares on these columns."""
+    norms = np.maximum(np.linalg.norm(columns, axis=0), 1e-150)
+    return (
+        np.linalg.inv(np.linalg.qr(np.vstack([columns / norms, RIDGE * np.eye(len(norms))]), mode="r")).T
+        / norms
+    )
 
 
 def _first_rows(guess: Guess) -> tuple[np.ndarray, np.ndarray]:
@@ -140,26 +149,44 @@ def run(guess: Guess, free: np.ndarray | None) -> Pass:
             path,
             covariances,
         )
-        filtered = path.copy() if free is None else None
+        filtered = path.copy()
         kernel.run_smoother(series.steps, linear.halves, guess.is_map, updates, path, covariances, variances)
         deviance = np.log(updates[..., -1][series.is_explained]).sum() + rows[::2, -1] @ rows[::2, -1]
         is_sound = (
             np.isfinite(deviance + path.sum() + variances.sum() + linear.rates.sum())
             and np.linalg.norm(rows) < HUGE
         )
-    bounds = series.bounds[:, n_nodes:] + OVERSHOOT * np.outer([-1, 1], series.scale[n_nodes:])
-    path[:, n_nodes:] = np.clip(path[:, n_nodes:], *bounds)
-    smoothed = replace(guess, path=path, spread=variances)
     latest = Pass(
         guess,
         np.zeros_like(guess.coef, bool) if free is None else free,
         deviance if is_sound else np.inf,
         rows,
-        smoothed,
+        replace(guess, path=path, spread=variances),
         linear.rates,
         filtered,
     )
-    if series.velocities and is_sound and not latest.is_gaussian:
-        rows[1::2, : len(places)] = 0
-        return replace(latest, fits_means=True)
-    return latest
+    return (
+        _with_inertia(latest, np.einsum("kii->ki", covariances)) if series.velocities and is_sound else latest
+    )
+
+
+def _with_inertia(latest: Pass, filtered_spread: np.ndarray) -> Pass:
+    """A smoothed velocity has seen the noise to come, which biases a force that is not linear in it.
+
+    So a fit goes on from the filtered path, except where the smoothed one is far the better, as at the start
+    of a run or without process noise; or where outliers would throw it off.
+    """
+    guess, series, size = latest.smoothed, latest.guess.series, len(latest.free)
+    path, spread, is_gaussian = guess.path, guess.spread, latest.is_gaussian
+    if not is_gaussian:
+        latest.rows[1::2, : np.count_nonzero(latest.free)] = 0
+    elif latest.free.any():
+        worse = ratio(filtered_spread, spread)[:, size:].max(axis=1, keepdims=True)
+        share = np.interp(worse, FAR_BETTER, [1, 0])
+        path, spread = (
+            path + share * (latest.filtered - path),
+            spread + share * np.abs(filtered_spread - spread),
+        )
+    bounds = series.bounds[:, size:] + OVERSHOOT * np.outer([-1, 1], series.scale[size:])
+    path[:, size:] = np.clip(path[:, size:], *bounds)
+    return replace(latest, smoothed=replace(guess, path=path, spread=spread), fits_means=not is_gaussian)

@@ -6,9 +6,10 @@ import numpy as np
 from scipy import special
 
 from skhocc._inference import Estimate, ratio
+from skhocc._inference.constraints import Constraints
 from skhocc._inference.subsets import INDEPENDENT_ERRORS, Rival
 from skhocc._likelihood import checks
-from skhocc._likelihood.filtering import INDEPENDENT, Pass, run
+from skhocc._likelihood.filtering import INDEPENDENT, Pass, inverse_root, run
 from skhocc._likelihood.problem import Problem
 from skhocc._likelihood.scoring import EVIDENT, from_afar, maximise
 from skhocc._likelihood.selection import Selection
@@ -24,7 +25,7 @@ class LikelihoodFit:
     used: np.ndarray
     full: Estimate  # on all terms; after selection, one step from the selected fit
     absent: np.ndarray  # as in `Solution`
-    intensity: np.ndarray
+    intensity: Estimate
     measurement_noise: np.ndarray  # its mean variance
     constant_share: float  # of that; the rest is in proportion to the square of the value
     n_rows: int
@@ -43,11 +44,15 @@ def fit_likelihood(
     problem: Problem, support: np.ndarray, terms: Whitening, sparse: bool
 ) -> LikelihoodFit | None:
     """None if it finds no finite likelihood."""
-    selection, is_estimated = Selection(problem, support, terms), np.isnan(problem.known[problem.measurement])
+    selection = Selection(replace(problem, constraints=None), support, terms)
+    is_estimated = np.isnan(problem.known[problem.measurement])
     first = selection.best() if sparse else None
     if sparse and first is None:
         return None
     free = support if first is None else first.free
+    if first is not None and problem.constraints:
+        free = selection.under(problem.constraints, first)
+        first = replace(first, smoothed=replace(first.smoothed, coef=first.guess.coef * free))
     last, final = _settled(problem, free, first)
     if not np.isfinite(last.deviance):
         return None
@@ -66,13 +71,13 @@ def fit_likelihood(
     whole = run(last.smoothed, support) if sparse else last
     whole = whole if np.isfinite(whole.deviance) else last
     is_exact = checks.is_exact(last)
-    coef = _estimate(last, is_free, is_exact)
+    coef, noise = _estimates(last, is_free, is_exact, problem.constraints)
     return LikelihoodFit(
-        replace(coef, value=last.guess.coef),
+        coef,
         free,
-        _estimate(whole, is_free, is_exact) if sparse else replace(coef, value=last.guess.coef),
+        replace(_estimates(whole, is_free, is_exact)[0], value=_stepped_once(whole)) if sparse else coef,
         _absent(whole, free, support, is_exact),
-        np.where(is_free[problem.process], last.guess.intensity, 0),
+        noise.map(lambda each: each[..., problem.process]),
         variance,
         float(last.guess.noise[-1]),
         problem.series.n_steps,
@@ -142,29 +147,38 @@ def _absent(whole: Pass, kept: np.ndarray, support: np.ndarray, is_exact: bool) 
 def _root(latest: Pass, is_free: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A root of the parameters' covariance (the inverse of Fisher's information), and their columns."""
     columns = np.flatnonzero(np.append(np.ones(np.count_nonzero(latest.free), bool), is_free))
-    norms = np.maximum(np.linalg.norm(latest.factor[:, columns], axis=0), 1e-150)
-    scaled = np.vstack([latest.factor[:, columns] / norms, 1e-11 * np.eye(len(columns))])
-    return np.linalg.inv(np.linalg.qr(scaled, mode="r")).T / norms, columns
+    return inverse_root(latest.factor[:, columns]), columns
 
 
-def _estimate(latest: Pass, is_free: np.ndarray, is_exact: bool) -> Estimate:
-    """The coefficients after one more step, with errors that allow for those of the noise."""
+def _stepped_once(latest: Pass) -> np.ndarray:
+    """The coefficients after one more step."""
+    columns, value = latest.factor[:, : np.count_nonzero(latest.free)], latest.guess.coef.copy()
+    root = inverse_root(columns)
+    value[latest.free] += root.T @ (root @ (columns.T @ latest.factor[:, -1]))
+    return value
+
+
+def _estimates(
+    latest: Pass, is_free: np.ndarray, is_exact: bool, constraints: Constraints | None = None
+) -> tuple[Estimate, Estimate]:
+    """The coefficients and the noise, with errors that allow for each other's."""
     size, n_cells = int(latest.free.sum()), len(latest.rows) // 2
-    root, columns = _root(latest, is_free)
-    held = _root(latest, np.zeros_like(is_free))[0]
-    value = latest.guess.coef.copy()
-    value[latest.free] += held.T @ (held @ (latest.factor[:, :size].T @ latest.factor[:, -1]))
+    (root, columns), coef = _root(latest, is_free), latest.guess.coef.copy()
+    if constraints:
+        own = constraints.on(latest.free)
+        coef[latest.free] = own.nearest(coef[latest.free], root[:, :size])
+        own.matrix.resize(len(own), len(columns))
+        root = own.along(root, root)
     dof = max(n_cells - size, 1)
     if is_exact:  # a solver's errors are far from independent
         root = root * np.sqrt(max(1, n_cells / INDEPENDENT_ERRORS))
-    elif not (
-        (is_white := checks.are_white(latest)) and latest.is_gaussian
-    ):  # Huber and White's sandwich
+    elif not ((is_white := checks.are_white(latest)) and latest.is_gaussian):  # Huber and White's sandwich
         scores = (latest.rows[:, columns] * latest.rows[:, -1:]).reshape(n_cells, 2, -1).sum(axis=1)
         if not is_white:  # on blocks
             length = max(1, int(min(np.sqrt(n_cells) / 2, n_cells / (4 * len(columns)))))
             scores = np.add.reduceat(scores, np.arange(0, n_cells, length))
         root = np.linalg.qr(scores @ root.T, mode="r") @ root
-    influence = np.zeros((len(root), *value.shape))
-    influence[:, latest.free] = root[:, :size] * np.sqrt(n_cells / dof)
-    return Estimate(value, influence, influence[:0], dof)
+    of_coef, of_noise = np.zeros((len(root), *coef.shape)), np.zeros((len(root), len(is_free)))
+    of_coef[:, latest.free], of_noise[:, is_free] = np.split(root * np.sqrt(n_cells / dof), [size], axis=1)
+    noise = np.where(is_free, latest.guess.noise, 0)
+    return Estimate(coef, of_coef, of_coef[:0], dof), Estimate(noise, of_noise, of_noise[:0], dof)

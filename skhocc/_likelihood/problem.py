@@ -6,6 +6,7 @@ from math import comb
 
 import numpy as np
 
+from skhocc._inference.constraints import Constraints
 from skhocc._likelihood.filtering import Guess, Pass
 from skhocc._likelihood.series import Series
 from skhocc._terms import Design
@@ -24,6 +25,7 @@ class Problem:
     is_map: bool
     held: tuple[int, ...]
     known: np.ndarray  # laid out as `Guess.noise`; NaN where it is to be estimated
+    constraints: Constraints | None = None
 
     @classmethod
     def of(cls, series: Series, design: Design, is_map: bool, held: tuple[int, ...]) -> "Problem":

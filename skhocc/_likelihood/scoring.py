@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 from scipy import linalg, optimize
 
+from skhocc._inference import ratio
+from skhocc._inference.constraints import BROKEN
 from skhocc._likelihood.filtering import Guess, Pass, run
 from skhocc._likelihood.problem import Problem
 from skhocc._progress import tick
@@ -14,6 +16,7 @@ EVIDENT = 3  # standard errors
 NEAR = 20  # the top, in deviance
 SLACK = 2  # the rise of the deviance that a move of the path can cause
 LOOSE = 0.01  # the same for each row, in a fit of the means
+RIGID = 1e6  # the weight of a row that stands for a constraint
 FIRST_DAMPING = 1e-3
 
 
@@ -29,6 +32,8 @@ def maximise(
     latest, share = run(problem.with_known(guess), free), 1.0
     if not np.isfinite(latest.deviance) and np.isfinite(latest.rates).all():  # the steps may be too long
         latest = run(problem.refined(replace(latest, smoothed=latest.guess)), free)
+    if problem.constraints and np.isfinite(latest.deviance):  # the start need not obey them
+        latest = run(_stepped(problem, latest, latest.guess, damping, 1.0, SHRINKING)[0], free)
     gain = np.inf
     for count in range(most):
         if not np.isfinite(latest.deviance) or share < 0.01:
@@ -73,6 +78,11 @@ def _stepped(
     damped = np.vstack([system, ridge[:, None] * np.eye(len(norms), len(norms) + 1)])
     factor = np.asarray(np.linalg.qr(damped, mode="r"))
     noise, tail, rise = guess.noise[is_free] * norms[size:], factor[size:-1, size:], np.empty(0)
+    constraints, old = problem.constraints and problem.constraints.on(latest.free), guess.coef[latest.free]
+    if constraints:  # the noise must not count on a move that they forbid
+        held = constraints[constraints.slack(old) < BROKEN].matrix.toarray() / norms[:size]
+        held = np.pad(ratio(held, np.linalg.norm(held, axis=1, keepdims=True)), ((0, 0), (0, len(tail) + 1)))
+        tail = np.asarray(np.linalg.qr(np.vstack([RIGID * held, damped]), mode="r"))[size:-1, size:]
     if is_free.any():
         lowest = np.maximum(shrinking * noise, problem.floors[is_free] * norms[size:]) - noise
         highest = np.maximum(GROWTH * noise, EVIDENT)
@@ -81,6 +91,9 @@ def _stepped(
         rise = np.minimum(lowest + above, highest)
     target = factor[:size, -1] - factor[:size, size:-1] @ rise
     step = np.append(linalg.solve_triangular(factor[:size, :size], target, check_finite=False), rise)
+    if constraints and size:
+        root = linalg.solve_triangular(factor[:size, :size], np.diag(1 / norms[:size]), trans="T")
+        step[:size] = (constraints.nearest(old + step[:size] / norms[:size], root) - old) * norms[:size]
     gain = system[:, -1] @ system[:, -1] - np.sum((system[:, -1] - system[:, :-1] @ step) ** 2)
     coef, noise, step = guess.coef.copy(), guess.noise.copy(), share * step / norms
     coef[latest.free] += step[:size]

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import linalg
 
+from skhocc._inference import Estimate
+from skhocc._inference.constraints import Constraints, needed_under
 from skhocc._inference.subsets import INDEPENDENT_ERRORS, Rival, Search, Subset, prices
 from skhocc._likelihood.checks import is_exact
-from skhocc._likelihood.filtering import Pass, run
+from skhocc._likelihood.filtering import Pass, inverse_root, run
 from skhocc._likelihood.problem import Problem
 from skhocc._likelihood.scoring import from_afar, maximise
 from skhocc._moments import Whitening
@@ -76,6 +78,25 @@ class Selection:
         costs = search.excess(subset)
         costs |= {each: self.cost(each) - self.cost(subset) for each in self._fits}
         return Rival.among(costs, subset, self._mask, self._inflation(whole))
+
+    def under(self, constraints: Constraints, chosen: Pass) -> np.ndarray:
+        """The terms to keep under the constraints, by the quadratic model around the `chosen` ones."""
+        whole = run(chosen.smoothed, self.support)
+        if not np.isfinite(whole.deviance):
+            return chosen.free | constraints.named.reshape(self.support.shape) & self.support
+        columns = whole.factor[:, : len(self._prices)]
+        target = whole.factor[:, -1] + columns @ whole.guess.coef[self.support]
+
+        def estimate(free: np.ndarray) -> Estimate:
+            own, obeyed = columns[:, free[self.support]], constraints.on(free)
+            root, value = inverse_root(own), np.zeros(free.shape)
+            influence = np.zeros((len(root), *free.shape))
+            value[free] = obeyed.nearest(root.T @ (root @ (target @ own)), root)
+            influence[:, free] = obeyed.along(root, root)
+            return Estimate(value, influence, influence[:0], self._n_rows)
+
+        least_t = np.sqrt(self._prices.min() * self._inflation(chosen))
+        return needed_under(constraints, chosen.free, chosen.guess.coef, self.support, estimate, least_t)
 
     @property
     def _is_spent(self) -> bool:

@@ -43,6 +43,6 @@ def estimated_states(problem: Problem, coef: np.ndarray, is_causal: bool = False
     series = last.guess.series
     if not is_causal:
         return last.smoothed.path[series.is_own]
-    path = np.asarray(run(last.smoothed, None).filtered)
+    path = run(last.smoothed, None).filtered
     path[np.append(True, series.steps[:-1] == 0), size:] = np.nan  # one position tells no velocity
     return path[series.is_own]

@@ -47,7 +47,7 @@ def notes(model: "DriftModel") -> list[str]:
         found.append("The residuals are correlated beyond the lag, which biases the fit. Try lag='auto'.")
     if model.shared_noise:
         found.append(model.shared_noise)
-    if plan.equation.terms.design.variance is not None:
+    if plan.equation.terms.design.variance is not None and plan.measurement_noise.any():
         found.append("Powers and harmonics are corrected for measurement noise.")
     elif plan.evident_noise.any() and not model.function.design.terms.is_linear:
         found.append(
@@ -106,6 +106,8 @@ def choices(model: "DriftModel") -> dict[str, str]:
         facts["Measurement noise"] = f"in {recording.named(plan.measurement_noise > 0)}"
     if plan.equation.smoothing > 1:
         facts["Smoothing"] = f"the correlators are averaged over {plan.equation.smoothing} rows"
+    if plan.equation.weights:
+        facts["Weights"] = "rows count by the inverse of their noise"
     return facts
 
 

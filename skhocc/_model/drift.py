@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from skhocc._inference import Fit, Solution, System
+from skhocc._inference import Estimate, Fit, Solution, System
+from skhocc._inference.constrained import constrained, selected_under
 from skhocc._inference.sparse import absent_p_values, select_terms
 from skhocc._inference.subsets import Rival
 from skhocc._likelihood.problem import Problem
@@ -41,18 +42,23 @@ class DriftModel:
     shared_noise: str = field(default="", kw_only=True)  # a note, where it is strong
     # A fit that suits the test for links better: with a longer past, or with fewer terms.
     for_links: "DriftModel | None" = field(default=None, kw_only=True)
+    parameters: Estimate | None = field(default=None, kw_only=True)  # the constants inside the terms
 
     @classmethod
     def of(cls, recording: Recording, plan: Plan, fit: Fit, sparse: bool, **more: Any) -> Self:
-        fit = replace(fit, coverage=plan.coverage) if plan.coverage < 1 else fit
+        fit = replace(fit, coverage=plan.coverage) if np.any(plan.coverage != 1) else fit
         fit = fit.spanning(plan.rule_alternatives + plan.path.remainder)
         other_lags = list(plan.path.alternatives.values())
         full = fit.spanning(other_lags)
-        chosen, solution, rivals = full, full.solution, list[Rival]()
+        chosen, constraints, rivals = full, plan.constraints, list[Rival]()
         if sparse:
             selected, rivals = select_terms(fit, plan.path.autocovariance)
+            if constraints:
+                selected = selected_under(constraints, selected, plan.support)
             chosen = selected.spanning(other_lags)
-            solution = replace(chosen.solution, absent=absent_p_values(chosen, full.solution))
+        solution = constrained(chosen, constraints) if constraints else chosen.solution
+        if sparse:
+            solution = replace(solution, absent=absent_p_values(chosen, full.solution))
         system = full.system.restricted(plan.support)  # without its factorisations
         return cls(
             recording,

@@ -7,6 +7,7 @@ import numpy as np
 from skhocc._model.levels import blind_to_levels
 from skhocc._model.step import Step
 from skhocc._moments import Sides, Whitening
+from skhocc._moments.weights import Weights
 from skhocc._runs import Window
 from skhocc._terms import Design
 
@@ -49,6 +50,7 @@ class DriftEquation:
     correlators: Whitening | None = None
     smoothing: int = 1
     baseline: Baseline = field(default_factory=Baseline)
+    weights: Weights | None = None
 
     @property
     def before(self) -> int:
@@ -90,7 +92,7 @@ class DriftEquation:
             for doubling in [*range(self.smoothing.bit_length() - 1)] * self.step.passes:
                 stacked = stacked[..., : -(2**doubling)] + stacked[..., 2**doubling :]
             weights = window.weights
-        correlators = self.correlators or self.terms
+        correlators, weights = self.correlators or self.terms, window.weighing(weights)
         earlier = window.earlier(self.lag, correlators, values if self.correlators is None else None)
         if cycles:
             earlier = earlier - correlators.of_values(
@@ -102,7 +104,14 @@ class DriftEquation:
             is_stationary = self.baseline.is_stationary or window.runs.is_censored
             levelled = blind_to_levels(earlier[1:], weights, stretches, is_stationary)
             earlier = np.concatenate([earlier[:1], levelled])
-        return Sides(earlier, stacked, weights)
+        return Sides(earlier, stacked, self.by_noise(earlier, weights))
+
+    def by_noise(self, correlators: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
+        """These `weights` times any of each equation's own."""
+        if self.weights is None:
+            return weights
+        own = self.weights(self.terms.design.combine(self.terms.to_working(self.weights.coef), correlators))
+        return own if weights is None else own * weights
 
     def _velocities(self, window: Window, out: np.ndarray) -> None:
         span = self.step.span

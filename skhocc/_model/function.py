@@ -77,3 +77,15 @@ class Function:
     def _chunks(self, states: np.ndarray) -> list[slice]:
         slots = max((design.program.n_slots for design in self.designs), default=4 * states.shape[1])
         return row_slices(states, states.shape[1] * max(512 if self.designs else 64, (1 << 17) // slots))
+
+
+class Exponential(Function):
+    """Of a solution for the logarithm."""
+
+    def values(self, states: np.ndarray, noise: float = 0.0) -> np.ndarray:
+        return np.exp(super().values(states, noise))
+
+    def estimates(self, states: np.ndarray) -> Iterator[Estimate]:
+        for logs in super().estimates(states):
+            value = np.exp(logs.value)
+            yield replace(logs.map(value.__mul__), value=value)

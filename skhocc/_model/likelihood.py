@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from skhocc._inference import Solution
 from skhocc._likelihood.fit import LikelihoodFit
 from skhocc._model import diagnostics, inertia
 from skhocc._model.drift import DriftModel
@@ -26,11 +25,14 @@ class LikelihoodModel(DriftModel):
         recording, counts, none = model.recording, np.array([fit.n_rows * width]), np.zeros_like(fit.used)
         shifts = by_column(fit.measurement_noise, recording.owners, len(recording.columns))
         if recording.positions:
-            shifts = inertia.variances(runs, model.step.residual_rule, fit.measurement_noise, fit.intensity)
+            shifts = inertia.variances(
+                runs, model.step.residual_rule, fit.measurement_noise, fit.intensity.value
+            )
         terms = model.full.terms.corrected(shifts)
-        full = solution = replace(model.full, terms=terms, coef=fit.full, counts=counts)
-        if not np.array_equal(fit.used, full.used):
-            solution = Solution(terms, fit.coef, counts, fit.used, none, none, fit.absent)
+        full = replace(model.full, terms=terms, coef=fit.full, counts=counts)
+        solution = replace(model.solution, terms=terms, coef=fit.coef, counts=counts, absent=fit.absent)
+        if not np.array_equal(fit.used, solution.used):
+            solution = replace(solution, used=fit.used, redundant=none, entangled=none)
         widening, recording = walk_widening(solution, replace(recording, n_runs=fit.n_runs))
         solution, full = (
             replace(each, coef=replace(each.coef, influence=each.coef.influence * widening))
@@ -87,7 +89,7 @@ class LikelihoodModel(DriftModel):
     def facts(self, alpha: float) -> dict[str, str]:
         fit, facts = self.fit, self.correlations.facts(alpha)
         averaged = f", on means of {self.width} rows" if self.width > 1 else ""
-        noises = {"Process noise": fit.intensity > 0, "Measurement noise": fit.measurement_noise > 0}
+        noises = {"Process noise": fit.intensity.value > 0, "Measurement noise": fit.measurement_noise > 0}
         facts = {name: facts[name] for name in ("Rows", "Time", "Dynamics", "Held inputs") if name in facts}
         facts |= {
             "Rows": self.recording.describe_rows(self.full.counts.sum()),
@@ -107,6 +109,6 @@ class LikelihoodModel(DriftModel):
         return diagnostics.by_node(
             self,
             innovation_memory=self.fit.memory,
-            process_noise=self.fit.intensity,
+            process_noise=self.fit.intensity.value,
             measurement_noise=self.fit.measurement_noise,
         )

@@ -49,8 +49,10 @@ def by_likelihood(model: DriftModel, runs: Runs, given: Given, sparse: bool, is_
     if found is None:
         return model
     series, width, is_thinned = found
-    problem = _problem(model, series)
-    free = model.full.terms.distinct(model.plan.support) if sparse else model.full.used
+    problem = replace(_problem(model, series), constraints=model.plan.constraints)
+    free = model.full.terms.distinct(model.plan.support) if sparse else model.solution.used
+    if sparse and problem.constraints:
+        free |= problem.constraints.named.reshape(free.shape)
     if given.measurement_noise is not None:
         problem = problem.knowing(problem.measurement, given.measurement_noise / width)
     has_rows = _has_rows(problem, free, sparse)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from skhocc._inference import Autocovariance
+from skhocc._inference.constraints import Constraints
 from skhocc._model.cycles import with_cycles
 from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.residuals import Residuals
@@ -25,6 +26,11 @@ class Given:
     measurement_noise: np.ndarray | None = None
     smoothing: int | None = None
     baseline: Baseline | str = "auto"  # or "cycles", to look for those alone
+    is_weighted: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.is_weighted and isinstance(self.baseline, Baseline) and self.baseline:
+            raise ValueError("weights='noise' does not go with a baseline. Leave one of them at 'auto'.")
 
 
 def given_baseline(setting: Any, runs: Runs) -> Baseline | str:
@@ -78,9 +84,10 @@ class Plan:
     rule_error: float = np.nan  # of the trapezoid rule, relative to the drift; NaN where it was not measured
     rule_alternatives: list[np.ndarray] = field(default_factory=list)
     longest_bridge: int | None = None
-    coverage: float = 1.0  # the strength of perfect correlators that are blind to the baseline
+    coverage: float | np.ndarray = 1.0  # the strength of perfect correlators, under the baseline or weights
     rough: Residuals | None = None  # of a first fit, which show the forces of any cycles
     screened: np.ndarray | None = None  # the p-values of the terms that the design leaves out; else NaN
+    constraints: Constraints | None = None
 
     def prepared(
         self, runs: Runs, residuals: Residuals | None = None, equation: DriftEquation | None = None

@@ -123,8 +123,8 @@ def drift_score(
 def _remembered_test(runs: Runs, nodes: tuple[int, ...], functions: TestFunctions, given: Given) -> _Test:
     """A search scores every candidate on the same few folds, so each fold's test is built once."""
     digest = hashlib.sha1(usedforsecurity=False)
-    for part in runs.values, runs.starts, runs.stops, np.empty(0) if runs.steps is None else runs.steps:
-        digest.update(np.ascontiguousarray(part).data)
+    for part in runs.values, runs.starts, runs.stops, runs.steps, runs.importance:
+        digest.update(b"" if part is None else np.ascontiguousarray(part).data)
     key = digest.digest(), runs.values.shape, runs.dt, nodes, functions, given
     if (found := _REMEMBERED.get(key)) is None:
         found = _build_test(runs, nodes, functions, given)

@@ -5,11 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from skhocc._inference.constraints import Constraints
 from skhocc._inference.fit import fit_recording
 from skhocc._inference.links import incidence_of
 from skhocc._model.choices import Pilots, plan_recording
 from skhocc._model.choices.roughness import is_rough
 from skhocc._model.choices.screening import is_crowded, screen_terms
+from skhocc._model.choices.weights import with_weights
+from skhocc._model.constraint import Constraint, by_place
 from skhocc._model.drift import DriftModel
 from skhocc._model.equation import DriftEquation
 from skhocc._model.plan import Given
@@ -38,6 +41,7 @@ class Task:
     constants: np.ndarray | bool = True
     correlators: Terms | None = None
     sparse: bool = False
+    constraints: tuple[Constraint, ...] = ()
 
     @property
     def is_crowded(self) -> bool:
@@ -71,17 +75,20 @@ class Task:
         margins = given.lag or 0, int(runs.targets is None or given.rule != "euler")
         check_margins(runs, *margins)
         nodes, screened = recording.owners if runs.targets is None else None, None
-        design, mask = self._design(self.terms), self.mask
+        design, mask = self.design(self.terms), self.mask
         if self.sparse and self.is_crowded:
             lag = int(is_rough(runs, nodes)) if given.lag is None else given.lag
             rules = ["euler"] * (given.dynamics != "flow" or given.rule == "euler")
             rules += ["trapezoid"] * (given.dynamics != "map" and given.rule != "euler")
             mask, screened = screen_terms(runs, design, design.support(mask), nodes, lag, rules)
+            if named := self._constraints(design, design.support(self.mask, self.constants)):
+                mask |= design.by_term(named.named.reshape(design.index.shape))[0]
+                screened[mask] = np.nan
             design = Design(self.terms, design.owners, self.intercept, own=mask)
         tolerance = tolerance_of(runs.values) if self.terms.are_columns else TOLERANCE
         terms = whiten(design, runs, *margins, tolerance)
         correlators = (
-            None if self.correlators is None else whiten(self._design(self.correlators), runs, *margins)
+            None if self.correlators is None else whiten(self.design(self.correlators), runs, *margins)
         )
         equation = DriftEquation(terms, nodes, runs.dt, correlators=correlators)
         owners = recording.owners if recording.is_forward else None
@@ -93,7 +100,9 @@ class Task:
         source = source or Source(runs.table)
         with stage(verbose, "Choosing the lag", delay=0.5):
             pilots, screened = self.pilots()
-            plan = replace(plan_recording(pilots, self.given), screened=screened)
+            constraints = self._constraints(pilots.equation.terms.design, pilots.support)
+            plan = with_weights(pilots, plan_recording(pilots, self.given), self.given)
+            plan = replace(plan, screened=screened, constraints=constraints)
             del pilots  # their fits are as large as the one to come
         with stage(verbose, "Summing"):
             fit, outliers = fit_recording(
@@ -107,7 +116,10 @@ class Task:
         fit, recording = allowing_for_walks(fit, recording.read_from(source, runs, outliers))
         return DriftModel.of(recording, plan, fit, self.sparse)
 
-    def _design(self, terms: Terms) -> Design:
+    def _constraints(self, design: Design, support: np.ndarray) -> Constraints | None:
+        return by_place(self.constraints, self.recording.nodes, design, support) if self.constraints else None
+
+    def design(self, terms: Terms) -> Design:
         terms.check_owners(self.recording.owners)
         if len(terms) + self.intercept == 0:
             raise ValueError("The model has no terms: the basis is empty and fit_intercept is False.")

@@ -42,6 +42,11 @@ class Bordered:
         bottom = np.concatenate([self.below[..., equation, :, :], self.corner[..., equation, :, :]], axis=-1)
         return np.concatenate([top, bottom], axis=-2)
 
+    def unshared(self) -> "Bordered":
+        """The same matrices, each whole in its corner."""
+        corner = np.array([self.of_equation(each) for each in range(len(self.corner))])
+        return Bordered(self.shared[:0, :0], corner[:, :0], corner[..., :0], corner)
+
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
         common, own = vectors[..., : self.shared.shape[-1]], vectors[..., self.shared.shape[-1] :]
         top = _shared_product(self.shared, common)

@@ -6,6 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from skhocc._moments.sweep import Reader
+from skhocc._moments.weights import Weights
 from skhocc._moments.whitening import Whitening
 from skhocc._runs import Window
 
@@ -20,7 +21,8 @@ class Sides:
 
     correlators: np.ndarray
     stacked: np.ndarray
-    weights: np.ndarray | None  # (pieces, length): zero for unusable rows; None if all are one
+    # (pieces, length), or that for each equation: zero for unusable rows; None if all are one.
+    weights: np.ndarray | None
 
 
 class Equation(Reader, Protocol):
@@ -32,6 +34,10 @@ class Equation(Reader, Protocol):
     @property
     def correlators(self) -> Whitening | None:
         """The user's own; None where they are the terms at an earlier time (Eq. 15)."""
+
+    @property
+    def weights(self) -> Weights | None:
+        """Where each equation has its own, and so shares no sums with the others."""
 
     @property
     def shortest_block(self) -> int: ...

@@ -44,6 +44,8 @@ class Moments:
 
     def changed(self, correlators: Bordered | None, terms: Bordered | None) -> "Moments":
         """The same sums in other working coordinates, given the changes to them."""
+        if not self.matrix.shared.shape[-1]:
+            correlators, terms = (each and each.unshared() for each in (correlators, terms))
         matrix = self.matrix if terms is None else self.matrix.times(terms)
         if correlators is None:
             return Moments(matrix, self.vector)
@@ -61,13 +63,13 @@ def block_cells(equation: Equation) -> int:
 
 def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = False) -> Moments:
     """The moments of each block; or, where those are large and not asked for `apart`, their total as one."""
-    terms = equation.terms.design
-    n_equations, n_values = len(terms.index), terms.program.n_outputs
     apart = apart or len(blocks) * block_cells(equation) <= MOST_BLOCK_CELLS
     sums = [np.zeros((len(blocks) if apart else 1, *shape)) for shape in _shapes(equation)]
 
     def add(group: slice, window: Window) -> None:
-        for total, product in zip(sums, _products(equation, equation.sides(window)), strict=False):
+        sides = equation.sides(window)
+        products = _own_products(equation, sides) if equation.weights else _products(equation, sides)
+        for total, product in zip(sums[2 * bool(equation.weights) :], products, strict=False):
             total[group] += product if apart or len(product) == 1 else product.sum(axis=0)
 
     if apart:
@@ -77,13 +79,10 @@ def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = Fa
             add(slice(None), window)
 
     top, below, corner, own_vector = sums
-    right = (
-        top[..., terms.n_shared : n_values].reshape(*top.shape[:2], n_equations, terms.n_own).swapaxes(1, 2)
-    )
-    matrix = Bordered(
-        top[..., : terms.n_shared], right, below.reshape(*corner.shape[:3], terms.n_shared), corner
-    )
-    return Moments(matrix, np.concatenate([top[..., n_values:].mT, own_vector[..., 0]], axis=-1))
+    n_shared, (n_equations, _, n_own) = below.shape[-1], corner.shape[1:]
+    right = top[..., n_shared:-n_equations].reshape(*top.shape[:2], n_equations, n_own).swapaxes(1, 2)
+    matrix = Bordered(top[..., :n_shared], right, below.reshape(*corner.shape[:3], n_shared), corner)
+    return Moments(matrix, np.concatenate([top[..., -n_equations:].mT, own_vector[..., 0]], axis=-1))
 
 
 def moment_residuals(runs: Runs, equation: Equation, blocks: Blocks, working_coef: np.ndarray) -> np.ndarray:
@@ -112,6 +111,7 @@ class OnCorrelators:
 
     equation: Equation
     correlators: None = None
+    weights: None = None
 
     @property
     def terms(self) -> Whitening:
@@ -140,14 +140,28 @@ class OnCorrelators:
 
 
 def _shapes(equation: Equation) -> list[tuple[int, ...]]:
-    terms, correlators = equation.terms.design, (equation.correlators or equation.terms).design
-    n_equations = len(terms.index)
+    (n_shared, n_own), (shared_rows, own_rows) = (
+        (0, each.design.index.shape[1]) if equation.weights else (each.design.n_shared, each.design.n_own)
+        for each in (equation.terms, equation.correlators or equation.terms)
+    )
+    n_equations = len(equation.terms.design.index)
     return [
-        (correlators.n_shared, terms.program.n_outputs + n_equations),
-        (n_equations * correlators.n_own, terms.n_shared),
-        (n_equations, correlators.n_own, terms.n_own),
-        (n_equations, correlators.n_own, 1),
+        (shared_rows, n_shared + n_equations * (n_own + 1)),
+        (n_equations * own_rows, n_shared),
+        (n_equations, own_rows, n_own),
+        (n_equations, own_rows, 1),
     ]
+
+
+def _own_products(equation: Equation, sides: Sides) -> list[np.ndarray]:
+    """Each equation's matrix and vector, under its own weights."""
+    design, matrices, vectors = equation.terms.design, [], []
+    assert sides.weights is not None
+    for at, weights in enumerate(sides.weights):
+        left = (design.of_equation(at, sides.correlators) * weights).swapaxes(0, 1)
+        matrices.append(left @ design.of_equation(at, sides.stacked).transpose(1, 2, 0))
+        vectors.append(left @ sides.stacked[design.program.n_outputs + at, ..., None])
+    return [np.stack(matrices, axis=1), np.stack(vectors, axis=1)]
 
 
 def _products(equation: Equation, sides: Sides) -> list[np.ndarray]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from skhocc._inference import Solution
+from skhocc._inference import Estimate, Solution
 from skhocc._runs.table import listing
 
 
@@ -46,16 +46,30 @@ def coefficient_table(solution: Solution, labels: Sequence[str], level: str, alp
     unknown = undetermined(solution)
     cells = np.nonzero(solution.used | unknown)
     coef, unknown = solution.coef, unknown[cells]
-    lower, upper = coef.interval(alpha)
+    lower, upper = (
+        coef.interval(alpha) if solution.box is None else np.clip(coef.interval(alpha), *solution.box)
+    )
+    is_fixed = (coef.stderr[cells] == 0) & (solution.box is not None)
     columns = {
         "estimate": np.where(unknown, np.nan, coef.value[cells]),
         "stderr": np.where(unknown, np.inf, coef.stderr[cells]),
         "lower": np.where(unknown, -np.inf, lower[cells]),
         "upper": np.where(unknown, np.inf, upper[cells]),
-        "p_value": np.where(unknown, np.nan, coef.p_value()[cells]),
+        "p_value": np.where(unknown | is_fixed, np.nan, coef.p_value()[cells]),
     }
     index = [np.array(labels, dtype=object)[cells[0]], solution.terms.design.names(slice(None))[cells]]
     return pd.DataFrame(columns, pd.MultiIndex.from_arrays(index, names=[level, "term"]))
+
+
+def parameter_table(names: Sequence[str], parameters: Estimate | None, alpha: float) -> pd.DataFrame:
+    """NaN for a constant whose terms are all absent."""
+    columns = [] if parameters is None else [parameters.value, parameters.stderr, *parameters.interval(alpha)]
+    table = pd.DataFrame(
+        np.reshape(columns, (4, len(names))).T,
+        pd.Index(names, name="parameter"),
+        ["estimate", "stderr", "lower", "upper"],
+    )
+    return table.where(table["estimate"].notna(), axis=0)
 
 
 def covariance_table(solution: Solution, equation: int) -> pd.DataFrame:

@@ -21,11 +21,12 @@ class Source:
     y: Any = None
     time: Any = None
     trajectory: Any = None
+    sample_weight: Any = None
 
     @classmethod
-    def of(cls, X: Any, y: Any = None, time: Any = None, trajectory: Any = None) -> "Source":
+    def of(cls, X: Any, *others: Any) -> "Source":
         """An inner fit may be given its owner's source as X, and then shares the pilot."""
-        return X if isinstance(X, cls) else cls(X, y, time, trajectory)
+        return X if isinstance(X, cls) else cls(X, *others)
 
     @property
     def is_lazy(self) -> bool:
@@ -36,7 +37,7 @@ class Source:
         """The arguments themselves; or, of a Dask collection, stretches from all over it."""
         if not self.is_lazy:
             return self.X, self.y, self.time, self.trajectory
-        if any(each is not None for each in (self.y, self.time, self.trajectory)):
+        if any(each is not None for each in (self.y, self.time, self.trajectory, self.sample_weight)):
             raise ValueError(
                 "With Dask, use the nested form and pass X alone. Time is a frame's index, or dt; separate "
                 "trajectories by a restart of time or a row of NaN."

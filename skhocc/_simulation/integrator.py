@@ -35,6 +35,7 @@ class Dynamics:
     limits: np.ndarray  # the size of each node beyond which it has diverged
     step: Step = field(default_factory=Step)
     delays: Delays = field(default_factory=Delays)  # the last columns
+    is_log: bool = False  # the noise gives the logarithms
 
     def run(
         self,
@@ -47,12 +48,13 @@ class Dynamics:
         inputs: np.ndarray | None = None,
         slopes: np.ndarray | None = None,
         memory: float = 0.0,
+        clipped: np.ndarray | None = None,
     ) -> np.ndarray:
         """The nodes from the start on, `(n_paths, n_steps + 1, n_nodes)`.
 
         `starts` is `(n_paths, n_nodes)`, and `inputs` is `(n_paths or 1, n_steps + 1, n_inputs)`. A delayed
         node is an input, too, which is read only as far as it lies before the start. Inputs that have
-        `slopes`, per row and not NaN, follow a cubic.
+        `slopes`, per row and not NaN, follow a cubic. `clipped` marks the nodes whose Q was negative.
         """
         from skhocc._simulation import kernel
 
@@ -81,6 +83,8 @@ class Dynamics:
             size // (1 + self.step.is_inertial),
             noise.coef.shape[0],
             not any(noise.products),
+            self.is_log,
+            np.zeros(size, bool) if clipped is None else clipped,
         )
         scheme = float(dt), int(substeps), float(memory), self.step.is_map
         inputs = np.concatenate([inputs, slopes], axis=2, dtype=float)

@@ -53,9 +53,22 @@ def follow(
     noise is an Ornstein-Uhlenbeck process of that correlation time and the same total intensity. An input
     is held, or follows a cubic, or takes the value of its nearer sample; `inputs` ends with their slopes.
     A map takes Euler's step.
-    Each of the `echoes` is an input, the node that it repeats, and the steps that it lags behind.
+    Each of the `echoes` is an input, the node that it repeats, and the steps that it lags behind. `clipped`
+    marks the nodes whose Q was negative.
     """
-    nodes, input_columns, is_held, is_curved, echoes, limits, n_driven, n_elements, is_constant = layout
+    (
+        nodes,
+        input_columns,
+        is_held,
+        is_curved,
+        echoes,
+        limits,
+        n_driven,
+        n_elements,
+        is_constant,
+        is_log,
+        clipped,
+    ) = layout
     dt, substeps, memory, is_map = scheme
     size, h, paths = len(nodes), dt / substeps, state.shape[1:]
     decay = np.exp(-h / memory) if memory > 0 else 0.0
@@ -82,6 +95,11 @@ def follow(
             if n_elements:
                 if not is_constant or step + substep == 1:
                     _evaluate(noise, state, root)
+                    for node in range(n_driven):
+                        if is_log:
+                            root[node] = np.exp(root[node])
+                        elif not _in_every_path(root[node] >= 0):
+                            clipped[node] = True
                     _take_root(root, n_driven)
                 for node in range(n_driven):
                     column = nodes[size - n_driven + node]

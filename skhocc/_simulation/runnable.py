@@ -12,6 +12,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
 from skhocc._model import DriftModel
+from skhocc._model.function import Exponential
 from skhocc._model.noise.model import NoiseModel
 from skhocc._model.step import Step
 from skhocc._runs.clock import units_agree
@@ -47,6 +48,7 @@ class Runnable:
     step: Step | None  # of the drift; None for a noise that was fitted to given residuals
     is_noise: bool
     delays: Delays  # of the further columns that the field reads
+    is_log: bool  # the field is the logarithm of Q
 
     @property
     def node_names(self) -> list[str]:
@@ -62,7 +64,15 @@ class Runnable:
         sizes = np.maximum(sizes, np.abs(starts).max(axis=0, initial=0))[self.nodes]
         limits = np.full(len(sizes), np.inf) if self.sample is None else RUNAWAY * sizes
         kicks = None if noise is None else noise.field
-        return Dynamics(self.field, kicks, self.nodes, limits, self.step or Step(), self.delays)
+        return Dynamics(
+            self.field,
+            kicks,
+            self.nodes,
+            limits,
+            self.step or Step(),
+            self.delays,
+            bool(noise and noise.is_log),
+        )
 
     def driving(
         self, values: np.ndarray, rows: np.ndarray, last: np.ndarray | int, goes_on: np.ndarray
@@ -158,10 +168,20 @@ def read_runnable(estimator: Any, name: str) -> Runnable:
     is_noise, drift = (True, model.drift) if isinstance(model, NoiseModel) else (False, model)
     step, dt, unit = drift.step if drift else None, recording.dt, recording.unit
     if recording.positions and not is_noise:
-        equations = [{(Factor("power", each),): 1.0} for each in owners] + equations
+        equations[:0] = ({(Factor("power", each),): 1.0} for each in owners)
     owners = (*recording.positions, *owners)
     return Runnable(
-        Field(equations), columns, labels, list(owners), dt, unit, sample, step, is_noise, recording.delays
+        Field(equations),
+        columns,
+        labels,
+        list(owners),
+        dt,
+        unit,
+        sample,
+        step,
+        is_noise,
+        recording.delays,
+        isinstance(function, Exponential),
     )
 
 

@@ -14,6 +14,7 @@ from skhocc._runs.table import as_pandas, listing, name_of, with_index
 from skhocc._simulation.integrator import Divergence, check_output_size, generator
 from skhocc._simulation.runnable import Runnable, check_pair, diverged, read_runnable
 from skhocc._simulation.times import time_index
+from skhocc._warnings import warn
 
 
 def simulate(
@@ -41,6 +42,7 @@ def simulate(
         Likewise. Without it, the dynamics are deterministic.
     x0 : Series, dict, DataFrame or array of shape (n_nodes,) or (n_paths, n_nodes)
         The start, or one for each path. A row of the fitted frame will do, and its label starts the clock.
+        With inertia it holds the velocities, too, as a row of ``states(X)`` does, and so does the result.
         With ``delays``, several rows are the history up to the start, and a single one has always held.
     n_steps : int
         The number of steps after the start.
@@ -58,6 +60,11 @@ def simulate(
     -------
     DataFrame of shape (n_steps + 1, n_nodes)
         Indexed by time, and beginning with ``x0``. An ensemble is indexed by path and time.
+
+    Warns
+    -----
+    IdentificationWarning
+        If a path reaches a state at which ``Q`` is negative. It then has no noise there.
 
     Raises
     ------
@@ -93,6 +100,7 @@ def simulate(
     driving, slopes = _with_history(x0, driving, model)
     rows = np.empty((len(starts), len(model.nodes) + driving.shape[1]))
     rows[:, model.nodes], rows[:, np.setdiff1d(range(rows.shape[1]), model.nodes)] = starts, driving[0]
+    clipped = np.zeros(len(model.nodes), bool)
     try:
         paths = model.dynamics(noise_model, rows).run(
             np.broadcast_to(starts, (n_paths, len(model.nodes))),
@@ -102,10 +110,17 @@ def simulate(
             generator(random_state),
             inputs=driving[None],
             slopes=slopes[None],
+            clipped=clipped,
         )
     except Divergence as error:
         where = f"at time {times[error.step]} (step {error.step})" + f" of path {error.path}" * is_ensemble
         raise diverged(model, error, where) from None
+    if clipped.any():
+        names = listing(np.array(model.node_names)[clipped].tolist())
+        warn(
+            f"The simulation reached states at which the fitted Q of {names} is negative, and had no noise "
+            "there. Fit the noise with link='log', which is positive at any state."
+        )
     if is_ensemble:
         codes = np.repeat(np.arange(n_paths), len(times)), np.tile(np.arange(len(times)), n_paths)
         times = pd.MultiIndex([range(n_paths), times], codes, names=["path", times.name or "time"])

@@ -65,6 +65,12 @@ class Design:
             self.terms, self.owners, self.intercept, dense=self.dense, own=self.own, variance=variance
         )
 
+    def with_terms(self, terms: Terms) -> "Design":
+        """The same layout, for as many others."""
+        return Design(
+            terms, self.owners, self.intercept, dense=self.dense, own=self.own, variance=self.variance
+        )
+
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Views of the shared rows, `(n_shared, ...)`, and the own ones, `(n_equations, n_own, ...)`."""
         own = values[self.n_shared : self.program.n_outputs]

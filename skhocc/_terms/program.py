@@ -86,7 +86,7 @@ def _foreign_values(foreign: Foreign, states: np.ndarray) -> np.ndarray:
     present = ~np.isnan(rows if foreign.reads is None else rows[:, foreign.reads]).any(axis=1)
     values = np.full((len(foreign.names), len(rows)), np.nan)
     if present.any():
-        values[:, present] = foreign.function(rows[present]).T
+        values[:, present] = foreign.function(rows[present], **foreign.parameters).T
     if not np.isfinite(values[:, present]).all():
         term, row = np.argwhere(~np.isfinite(values) & present)[0]
         raise ValueError(

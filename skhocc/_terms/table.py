@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from typing import Literal, NamedTuple
@@ -25,9 +25,10 @@ class TooManyTermsError(ValueError):
 class Foreign:
     """Terms that someone else's code computes: `(n_rows, n_columns)` to `(n_rows, len(names))`."""
 
-    function: Callable[[np.ndarray], np.ndarray]
+    function: Callable[..., np.ndarray]
     names: tuple[str, ...]
     reads: tuple[int, ...] | None = None  # the columns that they depend on, where known
+    parameters: Mapping[str, float] = field(default_factory=dict)  # further arguments, which a fit may change
 
 
 class Factor(NamedTuple):
@@ -154,6 +155,32 @@ class Terms:
                 "A per-node basis needs to know each column of y as a column of X. Omit y, or name its "
                 "columns alike."
             )
+
+    @cached_property
+    def parameters(self) -> dict[str, float]:
+        """The constants inside the terms. Two of one name are one."""
+        return {name: value for each in self._foreigns for name, value in each.parameters.items()}
+
+    def at(self, parameters: Mapping[str, float]) -> "Terms":
+        """With these values of the constants."""
+        changed = {
+            each: replace(each, parameters={name: parameters[name] for name in each.parameters})
+            for each in self._foreigns
+        }
+        terms = (
+            Term(
+                tuple(each._replace(foreign=each.foreign and changed[each.foreign]) for each in factors),
+                owner,
+            )
+            for factors, owner in self.terms
+        )
+        return replace(self, terms=tuple(terms))
+
+    @cached_property
+    def _foreigns(self) -> list[Foreign]:
+        return list(
+            dict.fromkeys(each.foreign for term in self.terms for each in term.factors if each.foreign)
+        )
 
     def handed_over(self, owners: Mapping[int, int]) -> "Terms":
         """With the terms that these columns own going to those."""

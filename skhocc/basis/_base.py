@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from skhocc._runs import Table, column_positions, read_table
 from skhocc._runs.table import MOST_OUTPUT_BYTES, row_slices
 from skhocc._terms import Program, Terms
+from skhocc._warnings import warn
 from skhocc._wrappers import unwrapped
 from skhocc.basis._foreign import foreign_terms
 
@@ -42,6 +43,11 @@ class Basis(TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         table = read_table(X, fitted=self)
         shape = len(self.terms_), len(table.values)
+        if self.terms_.parameters:
+            warn(
+                "transform takes the parameters at their starting values, and a later Pipeline step cannot "
+                "fit them. Use the nested form: HOCCRegressor(basis), or nest(pipeline)."
+            )
         if 8 * shape[0] * shape[1] > MOST_OUTPUT_BYTES:
             raise ValueError(
                 f"The basis is too large to hold: {shape[0]:,} terms at {shape[1]:,} rows would take "

@@ -30,8 +30,11 @@ class Truncation:
     def of(cls, estimator: Any, X: Any) -> "Truncation":
         last = last_step(estimator)
         seen = estimator[:-1].transform(X) if isinstance(estimator, Pipeline) and len(estimator) > 1 else X
-        table = read_table(seen)
-        if isinstance(model := getattr(last, "model_", None), DriftModel):
+        table, model = read_table(seen), getattr(last, "model_", None)
+        drift = model.drift if isinstance(model, NoiseModel) else model
+        if isinstance(drift, DriftModel) and drift.recording.positions:  # the same velocities for every order
+            table = replace(table, values=drift.read(table).values)
+        elif isinstance(model, DriftModel):
             table = replace(table, values=model.recording.states_of(table))
         rows = np.flatnonzero(~np.isnan(table.values).any(axis=1))
         rows = (

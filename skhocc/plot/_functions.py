@@ -108,6 +108,7 @@ def _binned_residuals(
 ) -> tuple[np.ndarray, ...]:
     """Each bin's mean state, and the mean and the standard error of the fitted equation's residuals."""
     system, coef = model.model_.equation, model.model_.solution.coef.value
+    system = replace(system, weights=None)
     if isinstance(system, DriftEquation):  # it may have been fitted to a y
         system = replace(system, nodes=model.model_.recording.owners)
     working, whole = system.terms.to_working(coef), Blocks(np.array([0]), len(state))

@@ -18,11 +18,12 @@ from skhocc._model.fixed_points import find_fixed_points
 from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.links import find_links
 from skhocc._model.method import by_likelihood, is_rather_a_flow
+from skhocc._model.parameters.fit import with_parameters
 from skhocc._model.past import looking_back
 from skhocc._model.score import drift_score
 from skhocc._model.solving import Task
 from skhocc._progress import counted, stage
-from skhocc._report import stderr_by_place
+from skhocc._report import parameter_table, stderr_by_place
 from skhocc._runs import Table, read_table
 from skhocc._runs.clock import Span
 from skhocc._runs.delays import NoPastError
@@ -56,9 +57,11 @@ class HOCCRegressor(DriftEstimator):
         The lag in units of time, instead of ``lag``.
     dt : float or timedelta, optional
         The length of one sampling step. By default it is read from the index.
-    dynamics : {"auto", "flow", "map"}, default="auto"
+    dynamics : {"auto", "flow", "map", "inertial"}, default="auto"
         A flow moves between the rows. A map jumps: ``x[k+1] = x[k] + f(x[k]) dt + noise``. "auto" takes
         the reading that needs fewer terms and leaves less unexplained, and the flow if they do equally well.
+        With "inertial" the columns are positions: the basis also sees each node's velocity, named ``x'``, and
+        the equations are those of ``x''``.
     rule : {"auto", "euler", "trapezoid", "simpson"}, default="auto"
         How a flow's terms are averaged over a step; a map's rule is "euler". "euler" with a fixed lag is
         exactly Eq. 11. "auto" takes "simpson" where the trapezoid's error is not lost in the sampling error.
@@ -79,6 +82,9 @@ class HOCCRegressor(DriftEstimator):
     outliers : "auto", None or DataFrame, default="auto"
         Whether spikes, bursts, codes, and stuck or clipped values count as missing. A table like
         ``outliers_`` names the cells instead.
+    weights : "auto", "noise" or None, default="auto"
+        Whether each equation's rows count by the inverse of their noise, where that depends on the state.
+        "auto" does so where it gains, except under ``rule="euler"`` with a fixed lag.
     sparse : bool, default=False
         Whether to keep only the terms that the data needs.
     correlators : transformer, optional
@@ -86,6 +92,8 @@ class HOCCRegressor(DriftEstimator):
     support : array of bool of shape (n_nodes, n_terms), DataFrame or dict, optional
         The terms that each node's equation may hold. A dict maps a node's name to its terms' names.
         If any names the constant, ``"1"``, only those that do have one.
+    constraints : list of Constraint, optional
+        Coefficients that are fixed, tied to each other, or bounded, within or across equations.
     inputs : list of str or int, optional
         Columns that drive the system and have no equation of their own.
     delays : int, dict or "auto", optional
@@ -103,9 +111,11 @@ class HOCCRegressor(DriftEstimator):
     intercept_, intercept_stderr_ : ndarray of shape (n_nodes,)
     term_names_ : ndarray of shape (n_terms,)
     node_names_ : ndarray of shape (n_nodes,)
-    method_, dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_, baseline_, delays_
+    method_, dynamics_, rule_, lag_, held_, measurement_noise_, smoothing_, baseline_, weights_, delays_
         The choices that were given or made. As parameters, they give the same coefficients again.
         ``measurement_noise_`` has a variance for each node, which is zero where none is evident.
+    parameters_ : dict
+        The fitted constants of a ``FunctionBasis``. :meth:`parameters` has their intervals.
     outliers_ : DataFrame
         The ``row``, any ``time``, ``column``, ``value`` and ``reason`` of each cell that was set aside.
     tau_, dt_ : float
@@ -136,9 +146,11 @@ class HOCCRegressor(DriftEstimator):
         smoothing: int | str = "auto",
         baseline: Any = "auto",
         outliers: Any = "auto",
+        weights: str | None = "auto",
         sparse: bool = False,
         correlators: Any = None,
         support: Any = None,
+        constraints: Any = None,
         inputs: Any = None,
         delays: Any = None,
         fit_intercept: bool = True,
@@ -156,15 +168,19 @@ class HOCCRegressor(DriftEstimator):
         self.smoothing = smoothing
         self.baseline = baseline
         self.outliers = outliers
+        self.weights = weights
         self.sparse = sparse
         self.correlators = correlators
         self.support = support
+        self.constraints = constraints
         self.inputs = inputs
         self.delays = delays
         self.fit_intercept = fit_intercept
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, time: Any = None, trajectory: Any = None
+    ) -> Self:
         """Fit the equations.
 
         Parameters
@@ -175,27 +191,38 @@ class HOCCRegressor(DriftEstimator):
             A Dask array or DataFrame is summed partition by partition.
         y : DataFrame or array of shape (n_rows, n_nodes), optional
             The velocities. Needed without a ``basis``; otherwise derived from ``X`` if not given.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much the step from each row counts. A row of weight zero is read as empty. The method is then
+            "correlations".
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
         """
-        source = Source.of(X, y, time, trajectory)
+        source = Source.of(X, y, time, trajectory, sample_weight)
         X, y, time, trajectory = source.pilot
-        table, targets = read_table(X), read_targets(y)
-        method = given_method(self, source)
-        task = self._pose(table, targets, time, trajectory, method != "correlations")
-        model, runs, given = self._solve(source, task), task.runs, task.given
-        method = "correlations" if task.recording.has_delayed_nodes else method
-        with counted(self.verbose and method != "correlations", "Likelihood"):
-            if method != "correlations" and given.dynamics is None and is_rather_a_flow(model, runs):
-                model = self._solve(source, task.giving(dynamics="flow"))
-            progress = Progress.after_fit(model, Rows.of(table, targets, time, trajectory), runs.pace)
-            if method != "correlations":
-                model = by_likelihood(model, runs, given, self.sparse, method == "likelihood")
+        table, targets, method = read_table(X), read_targets(y), given_method(self, source)
+        pilot = Source(table, targets, time, trajectory, source.sample_weight)
+        task = self._pose(pilot, method != "correlations")
+        model = self._fit(source, task, method)
         if task.recording.cleaning.is_forced and model.method != "likelihood":
-            model = self._solve(source, self._pose(table, targets, time, trajectory))
+            model = self._fit(source, task := self._pose(pilot), "correlations")
         self._adopt(model, table)
-        self._progress = None if source.is_lazy else progress
+        self._progress = None
+        if not (source.is_lazy or task.terms.parameters or source.sample_weight is not None):
+            rows = Rows.of(table, targets, time, trajectory)
+            self._progress = Progress.after_fit(_by_correlations(model), rows, task.runs.pace)
         return self
+
+    def _fit(self, source: Source, task: Task, method: str | None) -> DriftModel:
+        def solve(task: Task) -> DriftModel:
+            model = self._solve(source, task)
+            if method == "correlations" or task.recording.has_delayed_nodes:
+                return model
+            with counted(self.verbose, "Likelihood"):
+                if task.given.dynamics is None and is_rather_a_flow(model, task.runs):
+                    model = self._solve(source, task.giving(dynamics="flow"))
+                return by_likelihood(model, task.runs, task.given, task.sparse, method == "likelihood")
+
+        return with_parameters(task, solve) if task.terms.parameters else solve(task)
 
     def partial_fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
         """Add the next chunk of the recording to the fit.
@@ -211,7 +238,7 @@ class HOCCRegressor(DriftEstimator):
         """
         is_fitted, progress = self.__sklearn_is_fitted__(), getattr(self, "_progress", None)
         if is_fitted and progress is None:
-            raise ValueError("partial_fit cannot continue a fit to a Dask collection.")
+            raise ValueError("partial_fit cannot continue a fit with Dask, sample_weight or parameters.")
         table = read_table(X, fitted=self if is_fitted else None)
         chunk = Rows.of(table, read_targets(y), time, trajectory)
         if is_fitted:
@@ -229,16 +256,19 @@ class HOCCRegressor(DriftEstimator):
             model, progress = first
         else:
             with stage(self.verbose, "Summing", delay=0.5):
-                earlier = (
-                    self.model_.correlations if isinstance(self.model_, LikelihoodModel) else self.model_
+                model, progress = self._reviewed(
+                    *progress.extended(_by_correlations(self.model_), chunk, self.sparse)
                 )
-                model, progress = self._reviewed(*progress.extended(earlier, chunk, self.sparse))
         self._adopt(model, None if is_fitted else table)
         self._progress = progress
         return self
 
     def _afresh(self, rows: Rows, recent: Recent) -> tuple[DriftModel, Progress]:
-        task = self._pose(*rows.arguments)
+        task = self._pose(Source(*rows.arguments))
+        if task.terms.parameters:
+            raise ValueError(
+                "partial_fit cannot fit the parameters of a basis. Use fit, with Dask if need be."
+            )
         model = self._solve(Source(rows.table), task)
         return model, Progress.after_fit(model, rows, task.runs.pace, recent)
 
@@ -257,10 +287,8 @@ class HOCCRegressor(DriftEstimator):
                 return replace(again, recording=recording), anew
         return model, replace(progress, review=2 * recent.n_rows)
 
-    def _pose(
-        self, table: Table, y: Table | None, time: Any, trajectory: Any, may_force: bool = False
-    ) -> Task:
-        return pose(self, *read_problem(self, table, y, time, trajectory, may_force))
+    def _pose(self, source: Source, may_force: bool = False) -> Task:
+        return pose(self, *read_problem(self, source, may_force))
 
     def _solve(self, source: Source, task: Task) -> DriftModel:
         """By correlations."""
@@ -271,9 +299,33 @@ class HOCCRegressor(DriftEstimator):
         solution, design = model.solution, model.solution.terms.design
         self.method_, self.dynamics_ = model.method, model.step.dynamics
         self.held_, self.delays_ = model.held, model.recording.delays.by_name(model.recording.present)
-        self.term_names_ = design.terms.names
-        self.coef_, self.intercept_ = design.by_term(solution.coef.value)
-        self.coef_stderr_, self.intercept_stderr_ = design.by_term(stderr_by_place(solution))
+        self.parameters_ = self.parameters()["estimate"].to_dict() if model.parameters else {}
+        size = len(design.terms) - len(self.parameters_) * len(model.labels)  # less their slopes
+        (coef, self.intercept_), (stderr, self.intercept_stderr_) = map(
+            design.by_term, (solution.coef.value, stderr_by_place(solution))
+        )
+        self.term_names_, self.coef_, self.coef_stderr_ = (
+            design.terms.names[:size],
+            coef[:, :size],
+            stderr[:, :size],
+        )
+
+    def parameters(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The ``estimate``, ``stderr`` and interval (``lower``, ``upper``) of each constant inside the terms.
+
+        Parameters
+        ----------
+        alpha : float, default=0.05
+            The intervals have confidence ``1 - alpha``.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by the names in ``FunctionBasis(..., parameters=)``. NaN if no kept term holds one.
+        """
+        return parameter_table(
+            list(self._fitted.function.design.terms.parameters), self.model_.parameters, alpha
+        )
 
     def edges(self, alpha: float = 0.05, *, groups: Mapping[Any, Any] | None = None) -> pd.DataFrame:
         """Test, for each ordered pair of nodes, all terms through which one acts on the other.
@@ -331,7 +383,7 @@ class HOCCRegressor(DriftEstimator):
         -------
         states : DataFrame, array or list, like X
             Without measurement noise, and with missing cells filled. Inputs are left as they are, and so is
-            a row that ends a run by lacking an input or all nodes.
+            a row that ends a run by lacking an input or all nodes. With inertia, the velocities follow.
         """
         self._fitted.recording.node_columns("states")
         runs = read_like(self, X, None, time, trajectory)
@@ -341,7 +393,7 @@ class HOCCRegressor(DriftEstimator):
         )
 
     def score(
-        self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, time: Any = None, trajectory: Any = None
     ) -> float:
         """How little of the residuals the earlier state explains: zero at best, and negative.
 
@@ -350,10 +402,8 @@ class HOCCRegressor(DriftEstimator):
 
         Parameters
         ----------
-        X, y, time, trajectory
+        X, y, sample_weight, time, trajectory
             As in :meth:`fit`.
-        sample_weight : None
-            Not supported; a Pipeline passes it.
         """
         runs = read_scored(self, X, y, sample_weight, time, trajectory)
         return drift_score(self.model_, runs)
@@ -379,3 +429,7 @@ class HOCCRegressor(DriftEstimator):
             A node whose name is already taken gets an underscore after it.
         """
         return find_fixed_points(self._fitted, inputs, alpha)
+
+
+def _by_correlations(model: DriftModel) -> DriftModel:
+    return model.correlations if isinstance(model, LikelihoodModel) else model

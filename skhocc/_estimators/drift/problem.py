@@ -9,15 +9,18 @@ import numpy as np
 
 from skhocc._likelihood.fit import FEW_ROWS
 from skhocc._model import Recording
+from skhocc._model.constraint import given_constraints
 from skhocc._model.delay_search import find_delays
 from skhocc._model.equation import Baseline
 from skhocc._model.method import METHODS
+from skhocc._model.parameters.start import started
 from skhocc._model.plan import Given, given_baseline
 from skhocc._model.solving import Task
 from skhocc._model.step import DYNAMICS, RULES
 from skhocc._parameters import (
     chosen,
     given_delays,
+    given_weights,
     is_auto,
     lag_in_samples,
     one_of,
@@ -31,6 +34,7 @@ from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
 from skhocc._runs.delays import Delays
+from skhocc._runs.importance import weighted_runs
 from skhocc._runs.order import UNRELATED, repeats_rows
 from skhocc._runs.source import Source
 from skhocc._runs.table import listing
@@ -53,6 +57,8 @@ class Settings(Protocol):
     smoothing: int | str
     baseline: Any
     outliers: Any
+    weights: Any
+    constraints: Any
     correlators: Any
     support: Any
     inputs: Any
@@ -61,14 +67,12 @@ class Settings(Protocol):
     fit_intercept: bool
 
 
-def read_problem(
-    settings: Settings, X: Any, y: Any, time: Any, trajectory: Any, may_force: bool = False
-) -> tuple[Runs, Recording]:
+def read_problem(settings: Settings, source: Source, may_force: bool = False) -> tuple[Runs, Recording]:
     """The checked runs, and which of their columns the equations belong to.
 
     With `may_force`, gaps that leave too few rows are bridged anyhow, as a start for the likelihood.
     """
-    is_nested = settings.basis is not None
+    (X, y, time, trajectory), is_nested = source.pilot, settings.basis is not None
     if not is_nested and y is None:
         raise ValueError(
             "Without a basis, HOCCRegressor requires y to be passed, but the target y is None. If X holds "
@@ -88,7 +92,11 @@ def read_problem(
             "velocities were measured, make them columns of X and leave dynamics out."
         )
     table, targets = read_table(X), read_targets(y)
-    runs = read_runs(table, targets, dt=settings.dt, time=time, trajectory=trajectory)
+    runs = weighted_runs(
+        lambda rows: read_runs(rows, targets, dt=settings.dt, time=time, trajectory=trajectory),
+        table,
+        source.sample_weight,
+    )
     inputs = [] if settings.inputs is None else column_positions(settings.inputs, runs.names, "inputs")
     owners = [column for column in range(len(runs.names)) if column not in inputs]
     if not owners:
@@ -145,6 +153,7 @@ def pose(settings: Settings, runs: Runs, recording: Recording) -> Task:
     """The task that the parameters set, with any delays that they give or leave to the data."""
     intercept = bool(one_of(settings.fit_intercept, "fit_intercept", (False, True)))
     sparse = bool(one_of(settings.sparse, "sparse", (False, True)))
+    constraints = given_constraints(settings.constraints)
     bare = Task(
         runs, recording, given_choices(settings, runs, recording), Terms((), ()), intercept, sparse=sparse
     )
@@ -154,7 +163,8 @@ def pose(settings: Settings, runs: Runs, recording: Recording) -> Task:
     )
     if task.recording.has_delayed_nodes and settings.method == "likelihood":
         raise ValueError("method='likelihood' takes delays of inputs, but not of nodes. Use method='auto'.")
-    return task
+    task = replace(task, constraints=constraints)
+    return started(task) if task.terms.parameters else task
 
 
 def _with_delays(settings: Settings, bare: Task, delays: Delays) -> Task:
@@ -197,8 +207,12 @@ def given_method(settings: Settings, source: Source) -> str | None:
             "method='likelihood' follows the states themselves, in memory: use the nested form, "
             "HOCCRegressor(basis).fit(X), with no y and no Dask."
         )
+    is_weighted = source.sample_weight is not None or given_weights(settings.weights) is True
+    if method == "likelihood" and is_weighted:
+        raise ValueError("Rows are weighted only by method='correlations', or 'auto'.")
     is_set = (
-        settings.tau is not None
+        is_weighted
+        or settings.tau is not None
         or settings.correlators is not None
         or not is_auto(settings.lag)
         or not is_auto(settings.rule)
@@ -249,4 +263,7 @@ def given_choices(settings: Settings, runs: Runs, recording: Recording) -> Given
         ]:
             raise ValueError(f"Only inputs can be held, and inputs= does not name {listing(nodes)}.")
     rule = rule or (None if recording.is_forward else "euler")
-    return Given(dynamics, rule, lag, held, noise, smoothing_rows(settings.smoothing), baseline)
+    is_weighted = given_weights(settings.weights, settings.correlators)
+    if is_weighted is None and is_as_printed(settings):
+        is_weighted = False
+    return Given(dynamics, rule, lag, held, noise, smoothing_rows(settings.smoothing), baseline, is_weighted)

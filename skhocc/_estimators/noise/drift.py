@@ -56,7 +56,7 @@ def fitted_drift(
             pilot = source.pilot[0]
             runs = read_runs(pilot, dt=dt, **axes)
             if (phases := _phase_drift(runs, basis, pilot, given, axes)) is not None:
-                return phases.fit(source) if source.is_lazy else phases
+                return phases.fit(source) if source.is_lazy or source.sample_weight is not None else phases
             runs = Cleaning.of(runs, outliers)(runs)
             return HOCCRegressor(
                 affordable_powers(runs, _best_order(runs)), method="correlations", **given

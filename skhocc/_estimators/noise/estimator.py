@@ -13,16 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 from skhocc._estimators.base import read_like, read_scored, read_states
 from skhocc._estimators.noise.drift import fitted_drift
 from skhocc._estimators.noise.problem import check_options, plan_problem, read_residuals
-from skhocc._inference.fit import fit_recording
-from skhocc._model import DriftModel, Recording
+from skhocc._model import Recording
 from skhocc._model.noise import diagnostics
 from skhocc._model.noise.links import drift_for_links, partial_correlations
 from skhocc._model.noise.model import NoiseModel
-from skhocc._model.noise.plan import NoisePlan
+from skhocc._model.noise.solving import beside_likelihood, solve_noise
+from skhocc._parameters import is_auto
 from skhocc._report import Equations, Summary, coefficient_table, stderr_by_place, write_equations
 from skhocc._routing import TimedMixin
-from skhocc._runs import Runs, Table
-from skhocc._runs.checks import check_margins
+from skhocc._runs import Table
 from skhocc._runs.clock import Span
 from skhocc._runs.source import Source
 from skhocc._warnings import warn
@@ -56,6 +55,9 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         The length of one sampling step. By default it is the drift's, or is read from the index.
     structure : {"diagonal", "full"}, default="diagonal"
         Whether to fit the correlations between nodes, too.
+    link : {"identity", "log"}, default="identity"
+        Whether the terms add up to ``Q``, which is then kept positive at the recorded states, or to its
+        logarithm. With "log", the coefficient of ``log(x)`` is the power of ``x`` in ``Q``.
     correlators : transformer, optional
         Functions of the earlier row to correlate with, at least as many as the terms. By default, the terms.
     support : array of bool of shape (n_elements, n_terms), DataFrame or dict, optional
@@ -66,6 +68,11 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
     baseline, outliers
         As in :class:`HOCCRegressor`. The noise is read as its drift reads the rows, so a setting other than
         "auto" is passed on to a drift that is not yet fitted.
+    weights : "auto", "noise" or None, default="auto"
+        Whether rows count by the inverse square of ``Q``, as they always do with ``link="log"``. "auto" does
+        so where it gains.
+    fit_intercept : bool, default=True
+        Whether each element has a constant term.
     as_printed : bool, default=False
         Whether to use Eq. 13 as printed: on the velocities (or ``y``), with no drift taken out, at a lag
         of at least 1. It overstates ``Q`` by ``2 tau f_i f_j``.
@@ -85,6 +92,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         The fitted drift; None if ``y`` was given.
     baseline_ : dict or None
         The drift's.
+    weights_ : "noise" or None
     lag_ : int
     tau_, dt_ : float
     time_unit_ : str
@@ -108,11 +116,14 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         tau: Span | None = None,
         dt: Span | None = None,
         structure: str = "diagonal",
+        link: str = "identity",
         correlators: Any = None,
         support: Any = None,
         measurement_noise: Any = "auto",
         baseline: Any = "auto",
         outliers: Any = "auto",
+        weights: str | None = "auto",
+        fit_intercept: bool = True,
         as_printed: bool = False,
     ) -> None:
         self.basis = basis
@@ -121,14 +132,19 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         self.tau = tau
         self.dt = dt
         self.structure = structure
+        self.link = link
         self.correlators = correlators
         self.support = support
         self.measurement_noise = measurement_noise
         self.baseline = baseline
         self.outliers = outliers
+        self.weights = weights
+        self.fit_intercept = fit_intercept
         self.as_printed = as_printed
 
-    def fit(self, X: Any, y: Any = None, *, time: Any = None, trajectory: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, time: Any = None, trajectory: Any = None
+    ) -> Self:
         """Fit the elements of Q.
 
         Parameters
@@ -137,35 +153,32 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
             Rows in time order, as for :meth:`HOCCRegressor.fit`.
         y : DataFrame or array of shape (n_rows, n_nodes), optional
             A drift's ``residuals``. By default they come from ``drift``.
+        sample_weight : array-like of shape (n_rows,), optional
+            How much the step from each row counts. A row of weight zero is read as empty.
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
         """
         check_options(self)
-        estimator, drift, source = None, None, Source.of(X, y, time, trajectory)
+        estimator, drift, source = None, None, Source.of(X, y, time, trajectory, sample_weight)
         if y is None:
             estimator = fitted_drift(self.drift, self.basis, source, self.dt, self.baseline, self.outliers)
-            runs, drift = read_like(estimator, source.pilot[0], None, time, trajectory), estimator.model_
+            runs, drift = (
+                read_like(estimator, source.pilot[0], None, time, trajectory, sample_weight),
+                estimator.model_,
+            )
             owners = drift.recording.node_columns("The noise")
             recording = Recording.of(runs, drift.labels, owners, self.dt, drift.recording.cleaning)
         else:
-            runs, recording = read_residuals(self, source.pilot[0], y, time, trajectory)
-        model = self._solve(source, runs, recording, drift, plan_problem(self, runs, recording, drift))
+            runs, recording = read_residuals(self, source)
+        model = solve_noise(source, runs, recording, drift, plan_problem(self, runs, recording, drift))
+        if is_auto(self.lag) and self.tau is None and sample_weight is None:
+            model = beside_likelihood(model)
         if (simpler := drift_for_links(drift, model.plan)) is not None:
             same = copy(self).set_params(lag=model.plan.window.lag, tau=None)
             plan = plan_problem(same, runs, recording, simpler)
-            model = replace(model, for_links=self._solve(source, runs, recording, simpler, plan))
+            model = replace(model, for_links=solve_noise(source, runs, recording, simpler, plan))
         self._adopt(model, estimator, runs.table)
         return self
-
-    @staticmethod
-    def _solve(
-        source: Source, runs: Runs, recording: Recording, drift: DriftModel | None, plan: NoisePlan
-    ) -> NoiseModel:
-        check_margins(runs, plan.equation.before, plan.equation.after)
-        fit, outliers = fit_recording(
-            source, runs, plan.equation, plan.support, drift.prepare if drift else Runs.complete
-        )
-        return NoiseModel.of(recording.read_from(source, runs, outliers), drift, plan, fit)
 
     def _adopt(self, model: NoiseModel, drift: Any, table: Table) -> None:
         """Become the fitted `model`. Nothing changes before this, so a failed fit spoils nothing."""
@@ -183,6 +196,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         self.lag_ = model.equation.lag if self.as_printed else model.plan.window.lag
         self.tau_ = self.lag_ * self.dt_
         self.measurement_noise_ = model.plan.measurement_noise.copy()
+        self.weights_ = "noise" if model.equation.weights or model.plan.is_log else None
         self.baseline_ = None if drift is None else drift.baseline_
 
     def predict(self, X: Any, return_std: bool = False) -> Any:
@@ -191,7 +205,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         Parameters
         ----------
         X : DataFrame or array of shape (n_rows, n_columns)
-            Rows in any order.
+            Rows in any order. With inertia, as for :meth:`HOCCRegressor.predict`.
         return_std : bool, default=False
             Whether to return each element's standard error, too.
 
@@ -210,7 +224,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         return intensity, model.elements.matrices(model.function.stderr(states))
 
     def score(
-        self, X: Any, y: Any = None, sample_weight: None = None, *, time: Any = None, trajectory: Any = None
+        self, X: Any, y: Any = None, sample_weight: Any = None, *, time: Any = None, trajectory: Any = None
     ) -> float:
         """How much better than the best constant diagonal Q the model accounts for these rows.
 
@@ -220,10 +234,8 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
 
         Parameters
         ----------
-        X, y, time, trajectory
+        X, y, sample_weight, time, trajectory
             As in :meth:`fit`.
-        sample_weight : None
-            Not supported; a Pipeline passes it.
         """
         runs = read_scored(self, X, y, sample_weight, time, trajectory)
         return self.model_.score(runs)
@@ -237,7 +249,9 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
             Significant digits. By default four, or more where large terms cancel.
         """
         model = self._fitted
-        left_sides = [f"Q[{i}, {j}]" for i, j in self.node_names_[model.elements.pairs.T]]
+        left_sides = [
+            "ln " * model.plan.is_log + f"Q[{i}, {j}]" for i, j in self.node_names_[model.elements.pairs.T]
+        ]
         return write_equations(model.solution, left_sides, self.time_unit_, precision)
 
     def coefficients(self, alpha: float = 0.05) -> pd.DataFrame:

@@ -11,15 +11,18 @@ from skhocc._model.noise.elements import Elements
 from skhocc._model.noise.equation import NoiseEquation
 from skhocc._model.noise.model import residuals_of
 from skhocc._model.noise.plan import NoisePlan, plan_as_printed, plan_noise
+from skhocc._model.noise.solving import with_noise_weights
 from skhocc._moments import Whitening, whiten
 from skhocc._moments.whitening import TOLERANCE, tolerance_of
-from skhocc._parameters import check_lag, lag_in_samples, one_of, support_masks, variances
+from skhocc._parameters import check_lag, given_weights, lag_in_samples, one_of, support_masks, variances
 from skhocc._runs import Runs, read_runs, read_table
 from skhocc._runs.alignment import EXACT, squared_correlation
 from skhocc._runs.checks import check_margins
 from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
+from skhocc._runs.importance import weighted_runs
 from skhocc._runs.runs import PROBE_ROWS
+from skhocc._runs.source import Source
 from skhocc._runs.targets import owners_of, read_targets
 from skhocc._terms import SHARED, Design, Term, Terms
 
@@ -35,14 +38,22 @@ class Settings(Protocol):
     correlators: Any
     support: Any
     measurement_noise: Any
+    link: str
+    weights: Any
+    fit_intercept: bool
     as_printed: bool
 
 
-def read_residuals(settings: Settings, X: Any, y: Any, time: Any, trajectory: Any) -> tuple[Runs, Recording]:
+def read_residuals(settings: Settings, source: Source) -> tuple[Runs, Recording]:
     """The runs of a given y, and which columns of X its nodes are, where X holds the states."""
+    X, y, time, trajectory = source.pilot
     targets = read_targets(y)
     assert targets is not None
-    runs = read_runs(read_table(X), targets, dt=settings.dt, time=time, trajectory=trajectory).complete()
+    runs = weighted_runs(
+        lambda rows: read_runs(rows, targets, dt=settings.dt, time=time, trajectory=trajectory),
+        read_table(X),
+        source.sample_weight,
+    ).complete()
     check_margins(runs, 0, 0)
     owners = None if settings.basis is None else owners_of(targets, runs, list(range(len(runs.names))))
     nodes = targets.names if owners is None else [runs.names[owner] for owner in owners]
@@ -65,7 +76,9 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
     elements = Elements(recording.nodes, settings.structure == "full")
 
     def laid_out(terms: Terms, tolerance: float = TOLERANCE) -> tuple[Whitening, np.ndarray | None]:
-        design, mask = _design(terms, elements, recording.owners, settings.correlators is not None)
+        design, mask = _design(
+            terms, elements, recording.owners, settings.correlators is not None, settings.fit_intercept
+        )
         return whiten(design, runs, lag or 0, 1, tolerance), mask
 
     if settings.basis is not None:
@@ -87,13 +100,24 @@ def plan_problem(settings: Settings, runs: Runs, recording: Recording, drift: Dr
     variance = variances(settings.measurement_noise, recording.nodes)
     if settings.as_printed:
         return plan_as_printed(runs, equation, support, lag)
-    return plan_noise(runs, equation, support, lag, variance)
+    plan = plan_noise(runs, equation, support, lag, variance)
+    if settings.link == "log":  # the corrections for measurement noise are those of a sum of terms
+        plan = replace(plan, equation=replace(plan.equation, terms=terms), is_log=True)
+    return with_noise_weights(runs, plan, given_weights(settings.weights, settings.correlators))
 
 
 def check_options(settings: Settings) -> None:
     """Refuse bad options before any drift is fitted."""
     one_of(settings.structure, "structure", ("diagonal", "full"))
     one_of(settings.as_printed, "as_printed", (False, True))
+    one_of(settings.fit_intercept, "fit_intercept", (False, True))
+    given_weights(settings.weights, settings.correlators)
+    if one_of(settings.link, "link", ("identity", "log")) == "log" and (
+        settings.as_printed or settings.structure == "full"
+    ):
+        raise ValueError(
+            "link='log' takes neither as_printed nor structure='full', whose elements can be negative."
+        )
     check_lag(settings.lag, settings.tau)
 
 
@@ -122,13 +146,20 @@ def _doubt_about_y(runs: Runs, holds_states: bool, as_printed: bool) -> str | No
 
 
 def _design(
-    terms: Terms, elements: Elements, owners: tuple[int, ...] | None, dense: bool
+    terms: Terms, elements: Elements, owners: tuple[int, ...] | None, dense: bool, intercept: bool
 ) -> tuple[Design, np.ndarray | None]:
     """The layout, and the terms that each element may hold where the layout does not say so."""
     is_per_node = bool(np.any(terms.owners != SHARED))
     terms.check_owners(owners)
+    if len(terms) + intercept == 0:
+        raise ValueError("The noise has no terms: there is no basis, and fit_intercept is False.")
+    if terms.parameters:
+        raise ValueError(
+            "The noise cannot fit the parameters of a basis. For an unknown power of x, use link='log' with "
+            "FunctionBasis(np.log)."
+        )
     if not elements.is_full:
-        return Design(terms, owners or [SHARED] * len(elements), dense=dense), None
+        return Design(terms, owners or [SHARED] * len(elements), intercept, dense=dense), None
     if len(elements) * (len(terms) + 1) > MOST_COEFFICIENTS:
         raise ValueError(
             f"The model is too large: {len(elements):,} elements of Q with {len(terms) + 1:,} terms each, "
@@ -137,7 +168,7 @@ def _design(
     # An element off the diagonal holds the own terms of both its nodes.
     mask = terms.support(owners)[elements.pairs].any(axis=0) if owners and is_per_node else None
     shared = replace(terms, terms=tuple(Term(term.factors) for term in terms.terms))
-    return Design(shared, [SHARED] * len(elements), dense=dense), mask
+    return Design(shared, [SHARED] * len(elements), intercept, dense=dense), mask
 
 
 def _by_label(support: Any, elements: Elements) -> Any:

@@ -52,6 +52,8 @@ def plan_recording(pilots: Pilots, given: Given) -> Plan:
         )
 
     if isinstance(baseline := given.baseline, str):
+        if given.is_weighted:
+            return plan
         baseline = choose_baseline(pilots, plan, partial(planned, True), has_levels=baseline == "auto")
     return planned(given.lag is None and given.rule == free.rule, baseline)[1] if baseline else plan
 

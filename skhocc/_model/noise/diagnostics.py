@@ -8,6 +8,7 @@ from skhocc._inference.fit import WEAK
 from skhocc._model.noise.equation import PrintedEquation
 from skhocc._model.noise.model import NoiseModel
 from skhocc._report import unidentified
+from skhocc._runs.table import listing
 
 COARSE = 0.3  # the share of Q carried by the drift at which a step is twice the relaxation time
 UNCERTAIN = 0.25
@@ -25,6 +26,9 @@ def facts(model: NoiseModel, alpha: float) -> dict[str, str]:
             method += f", tapered over {equation.taper} more samples"
         if equation.carried is not None and plan.coarseness:
             method += f"; corrected by up to {plan.coarseness / (1 + plan.coarseness):.2%} for the step"
+        if equation.weights:
+            method += "; rows count by the inverse square of Q"
+    method = "the drift's likelihood" if model.is_by_likelihood else method
     return {
         "Rows": recording.describe_rows(counts.sum()),
         **recording.facts,
@@ -41,7 +45,9 @@ def facts(model: NoiseModel, alpha: float) -> dict[str, str]:
 
 def node_diagnostics(model: NoiseModel) -> pd.DataFrame:
     nodes, window, field = model.recording.nodes, model.plan.window, model.solution.field
-    error = ratio(np.linalg.norm(field.stderr, axis=1), np.linalg.norm(field.value, axis=1))
+    error = ratio(
+        np.linalg.norm(field.stderr, axis=1), 1 if model.plan.is_log else np.linalg.norm(field.value, axis=1)
+    )
     columns = {
         "mean_intensity": model.function(model.recording.sample).mean(axis=0)[: len(nodes)],
         "relative_error": error[: len(nodes)],
@@ -56,6 +62,8 @@ def concerns(model: NoiseModel) -> list[str]:
     """The reasons why the data does not support the fit."""
     plan, found = model.plan, [*model.recording.findings.values(), unidentified(model.solution)]
     drift, window = plan.equation.residuals.drift, plan.window
+    if model.is_by_likelihood:
+        return list(filter(None, found))
     # An error in the drift is the same in every step of the window, so the sum repeats it.
     repeated = 0 if drift is None else drift.solution.field.variance * (2 * window.lag + window.taper)
     inflation = np.median(ratio(repeated, np.abs(window.total.value[:, 0])))
@@ -90,6 +98,16 @@ def notes(model: NoiseModel) -> list[str]:
     window, found = model.plan.window, []
     if isinstance(model.equation, PrintedEquation):
         return ["Eq. 13 as printed keeps the drift's part, 2 tau f_i f_j, which inflates Q."]
+    if model.is_by_likelihood:
+        return []
+    if model.raised is not None:
+        names = listing(np.array(model.labels)[model.raised].tolist())
+        found.append(
+            f"Least squares would make Q negative for {names} at some "
+            "recorded states, so this is the best fit that is positive at all of them."
+            + " With link='log', it is positive at any."
+            * model.plan.has_terms
+        )
     if window.is_settled and window.autocovariance.is_correlated(window.lag + window.taper - 1):
         found.append("The residuals are correlated beyond the lag, which biases Q. Try a longer lag.")
     if window.measurement_noise.any() and window.lag > 0:

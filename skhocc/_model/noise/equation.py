@@ -10,6 +10,7 @@ from skhocc._model.noise.elements import Elements
 from skhocc._model.residuals import Residuals
 from skhocc._model.step import Step
 from skhocc._moments import Sides, Whitening
+from skhocc._moments.weights import Weights
 from skhocc._runs import Runs, Window
 from skhocc._terms import Design
 
@@ -30,6 +31,9 @@ class NoiseEquation:
     taper: int = 1
     correlators: Whitening | None = None
     carried: Carried | None = None
+    weights: Weights | None = None
+    # With these coefficients of ln Q, it is the equation of better ones: a step of Fisher's scoring.
+    logs: np.ndarray | None = None
 
     @property
     def before(self) -> int:
@@ -61,9 +65,30 @@ class NoiseEquation:
             carried = self.carried(self.residuals, window, rates * steps)
             products -= self.elements.products(carried, carried * steps)
         like_drift = self._like_drift("euler" if self.residuals.step.is_map else "trapezoid")
-        sides = like_drift.sides(replace(window, targets=products))
         # A square is as precise over a short step as over a long one; a sum over time is not.
-        return sides if self.lag else replace(sides, weights=window.weights)
+        window = replace(window, targets=products, steps=window.steps if self.lag else None)
+        sides = like_drift.sides(window)
+        if self.logs is not None:
+            self._linearise(window, like_drift.step, sides.stacked[-len(products) :])
+        return sides
+
+    def _linearise(self, window: Window, step: Step, targets: np.ndarray) -> None:
+        """From products to ln Q plus their misfit, relative to Q at the correlators' time."""
+
+        def logs(states: np.ndarray) -> np.ndarray:
+            return np.clip(
+                self.terms.design.combine(np.asarray(self.logs), self.terms.design.program(states)), -300, 300
+            )
+
+        def intensities(states: np.ndarray) -> np.ndarray:
+            return np.exp(logs(states))
+
+        mean, values = np.empty_like(targets), logs(window.values)
+        step.mean(window, np.exp(values), intensities, mean)
+        targets -= mean
+        targets *= np.exp(-window.earlier(self.lag, logs, values))
+        step.mean(window, values, logs, mean)
+        targets += mean
 
     def _dilution(self, ages: np.ndarray, spans: np.ndarray) -> np.ndarray:
         """A bridge spreads its noise over its span, and two nodes' share only that of their overlap."""
@@ -73,7 +98,9 @@ class NoiseEquation:
     def _like_drift(self, rule: str) -> DriftEquation:
         """The products stand where the drift's equation has its velocities."""
         step = Step(rule, self.residuals.step.held)
-        return DriftEquation(self.terms, None, self.residuals.dt, self.lag, step, self.correlators)
+        return DriftEquation(
+            self.terms, None, self.residuals.dt, self.lag, step, self.correlators, weights=self.weights
+        )
 
     def _summed(self, kicks: np.ndarray) -> np.ndarray:
         """Each kick plus twice the weighted later ones. The taper is a moving average of plain sums."""

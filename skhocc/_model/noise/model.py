@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from skhocc._inference import Fit, Solution, ratio
+from skhocc._inference import Solution, ratio
 from skhocc._model.drift import DriftModel
-from skhocc._model.function import Function
+from skhocc._model.function import Exponential, Function
 from skhocc._model.noise.coarseness import allowing_for_coarseness
 from skhocc._model.noise.elements import Elements
 from skhocc._model.noise.equation import NoiseEquation
@@ -39,11 +39,8 @@ class NoiseModel:
     solution: Solution
     strength: np.ndarray
     for_links: "NoiseModel | None" = None  # on the residuals of a drift without its chance links
-
-    @classmethod
-    def of(cls, recording: Recording, drift: DriftModel | None, plan: NoisePlan, fit: Fit) -> "NoiseModel":
-        fit = fit.spanning(plan.alternatives(fit.solution.coef.value))
-        return cls(recording, drift, plan, fit.solution, fit.strength)
+    raised: np.ndarray | None = None  # the elements that would have been negative at some recorded states
+    is_by_likelihood: bool = False
 
     @property
     def equation(self) -> NoiseEquation:
@@ -61,7 +58,7 @@ class NoiseModel:
     @cached_property
     def function(self) -> Function:
         """The elements as fitted, which need not make a covariance."""
-        return Function(self.solution)
+        return (Exponential if self.plan.is_log else Function)(self.solution)
 
     def read(
         self, table: Table, targets: Table | None = None, time: Any = None, trajectory: Any = None
@@ -116,6 +113,7 @@ class NoiseModel:
             sides = equation.sides(piece)
             products = sides.stacked[-len(self.elements) :]
             fitted = terms.design.combine(solution.coef.value, sides.correlators)
+            fitted = np.exp(fitted) if self.plan.is_log else fitted
             weights = np.ones(products.shape[1:]) if sides.weights is None else sides.weights
             weight += weights.sum()
             level += np.tensordot(products[:size], weights, 2)

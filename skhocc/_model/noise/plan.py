@@ -16,6 +16,7 @@ from skhocc._model.residuals import Residuals, column_variances
 from skhocc._moments import Blocks, sweep, whiten
 from skhocc._runs import Runs
 from skhocc._terms import SHARED, Design, Terms
+from skhocc._terms.design import INTERCEPT
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,16 @@ class NoisePlan:
     measurement_noise: np.ndarray  # as the fit allows for it
     coarseness: float = 0.0  # the largest share of Q that the drift carries within a step
     levels: list[np.ndarray] = field(default_factory=list)  # relative changes of each node's Q to allow for
+    is_log: bool = False  # the terms are those of ln Q
+    coverage: float | np.ndarray = 1.0  # the strength of perfect correlators, under the weights
+
+    @property
+    def has_terms(self) -> bool:
+        return len(self.equation.terms.design.terms) > 0
 
     def alternatives(self, coef: np.ndarray) -> list[np.ndarray]:
         """The changes of these coefficients that the intervals must reach."""
+        coef = self.support & (self.equation.terms.design.index == INTERCEPT) if self.is_log else coef
         return [level[self.equation.elements.pairs].mean(axis=0)[:, None] * coef for level in self.levels]
 
 

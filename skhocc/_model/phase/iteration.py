@@ -137,10 +137,13 @@ def _thinned_inverses(runs: Runs, equation: ResidualEquation) -> Inverses:
         np.ascontiguousarray(waves_of(runs.values[rows + offset].T, order).T)
         for offset in (-equation.before, *range(equation.step.span + 1))
     )
-    inverses = np.empty((n_nodes, size, size), np.float32)
+    inverses, own = np.empty((n_nodes, size, size), np.float32), np.ones((n_nodes, len(rows)))
+    if equation.own_weights:
+        own = equation.weights_at(earlier.T, None)
+    own = (own if runs.importance is None else own * runs.importance[rows]).astype(np.float32)
     for target, sources in enumerate(sources_by_place(n_nodes)):
         terms = sum(_terms(waves, target, weight) for waves, weight in zip(later, weights, strict=True))
-        matrix = _terms(earlier, target, np.ones(1, np.float32)).T @ terms
+        matrix = _terms(earlier, target, own[target, :, None]).T @ terms
         inverses[target] = _inverse(matrix, sources, order)
     return Inverses.of(inverses)
 

@@ -8,15 +8,17 @@ from skhocc._inference import Autocovariance, Fit
 from skhocc._inference.fit import affordable
 from skhocc._inference.pilot import MEDIUM, SMALL, sample
 from skhocc._model.choices.rule import is_fine
+from skhocc._model.choices.weights import GLANCE_ROWS, sampled_residuals
 from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.phase.iteration import Iterate, iterate, residual_sums
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.planning import phase_blocks, plan_phases
-from skhocc._model.phase.products import DifferenceFunction, ResidualEquation
+from skhocc._model.phase.products import DifferenceFunction, ResidualEquation, own_harmonics, waves_of
 from skhocc._model.plan import Candidate, Given, LagPath, Plan
 from skhocc._model.residuals import Residuals, by_column
 from skhocc._model.step import Step
 from skhocc._moments import Blocks, Whitening
+from skhocc._moments.weights import GAIN, Weights, may_be_uneven
 from skhocc._runs import Runs
 
 
@@ -32,12 +34,16 @@ def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
     autocovariance, evident = _residuals(runs, first, fit)
     scouts = np.unique(np.argsort(autocovariance.correlation[1])[[0, len(nodes) // 2, -1]])
     lag = first.lag if given.lag is not None or not autocovariance.is_correlated() else None
-    if lag == 0 and _is_fine(runs, first, found, fit):
+    weights = _weights(runs, first, found.coef, given)
+    if lag == 0 and not weights and _is_fine(runs, first, found, fit):
         coef = fit.solution.coef
         path = LagPath(0, [Candidate(0, coef.value, coef.stderr, np.median(fit.strength))], autocovariance)
         return Plan(first, terms.design.support(), path, evident, evident, 0.0), fit
-    plan = plan_phases(runs, layout, replace(given, lag=lag, baseline=Baseline()), tuple(scouts.tolist()))
-    equation, others = replace(first, lag=plan.equation.lag, step=plan.equation.step), {}
+    given = replace(given, lag=lag, baseline=Baseline(), is_weighted=given.is_weighted if weights else False)
+    plan, others = plan_phases(runs, layout, given, tuple(scouts.tolist())), {}
+    equation = replace(first, lag=plan.equation.lag, step=plan.equation.step)
+    if plan.equation.weights:
+        equation = replace(equation, weights=_weights(runs, equation, found.coef, given))
     if equation != first or equation.lag or plan.path.alternatives:
         del found, fit  # their matrices are most of the memory
         blocks = phase_blocks(runs, replace(plan, equation=equation), plan.is_tapered)
@@ -73,7 +79,33 @@ def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
         remainder=[],
         alternatives={lag: (coef - found.coef) / scale for lag, coef in others.items()},
     )
-    return Plan(equation, terms.design.support(), path, evident, evident, plan.rule_error), fit
+    coverage: float | np.ndarray = 1.0
+    if equation.weights:
+        coverage = fit.strength / next(
+            each.strength for each in plan.path.candidates if each.lag == equation.lag
+        )
+    return Plan(
+        equation, terms.design.support(), path, evident, evident, plan.rule_error, coverage=coverage
+    ), fit
+
+
+def _weights(runs: Runs, equation: DriftEquation, coef: np.ndarray, given: Given) -> Weights | None:
+    """As `find_weights` gives them, along each oscillator's own phase."""
+    if given.is_weighted is False:
+        return None
+    residuals = ResidualEquation.of(equation, coef)
+
+    def drawn(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
+        return sampled_residuals(runs, residuals, np.zeros((len(coef), 1)), n_rows)
+
+    if not (given.is_weighted or may_be_uneven(drawn(GLANCE_ROWS)[1])):
+        return None
+    states, rest = drawn(SMALL)
+    harmonics = own_harmonics(waves_of(states, residuals.coupling.order, complex))
+    found = Weights.of(harmonics.__getitem__, np.ones(harmonics.shape[:2], bool), rest)
+    if found is None or not (given.is_weighted or found.gain > GAIN):
+        return None
+    return replace(found, coef=np.pad(found.coef, ((0, 0), (1, coef.shape[1] - 1 - found.coef.shape[1]))))
 
 
 def _is_fine(runs: Runs, trapezoid: DriftEquation, found: Iterate, fit: Fit) -> bool:

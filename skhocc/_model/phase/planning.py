@@ -14,6 +14,7 @@ from skhocc._inference.fit import affordable
 from skhocc._inference.pilot import MEDIUM
 from skhocc._model.choices import Pilots, plan_drift, plan_recording
 from skhocc._model.choices.lag import lag_evidence
+from skhocc._model.choices.weights import with_weights
 from skhocc._model.equation import DriftEquation
 from skhocc._model.phase.layout import Layout
 from skhocc._model.plan import Given, Plan
@@ -37,7 +38,12 @@ def plan_phases(runs: Runs, layout: Layout, given: Given, targets: tuple[int, ..
     pieces = min(PIECES_PER_TERM * layout.n_places, runs.count(0, 1) // SHORTEST_PIECE)
     blocks = Blocks.of_length(runs, runs.count(0, 1) // pieces) if pieces > MOST_BLOCKS else None
     pilots = Pilots(runs, equation, design.support(), targets, blocks)
-    plan = plan_recording(pilots, given)
+    own = np.broadcast_to(np.arange(layout.n_places) <= 2 * layout.order, (len(targets), layout.n_places))
+    return with_weights(pilots, _past_the_smoothing(pilots, given), given, own[:, : pilots.support.shape[1]])
+
+
+def _past_the_smoothing(pilots: Pilots, given: Given) -> Plan:
+    plan, runs, equation = plan_recording(pilots, given), pilots.runs, pilots.equation
     if plan.equation.baseline or plan.longest_bridge:
         equation = replace(equation, baseline=plan.equation.baseline)
         pilots = replace(pilots, runs=plan.prepared(runs), equation=equation)

@@ -79,7 +79,18 @@ def score_p_values(
     counts = blocks.counts(runs, equation.before, equation.after)
     for target in np.flatnonzero(tested.any(axis=1)).tolist():
         terms = Whitening.unchanged(layout.design(runs.names, [target]))
-        moments = sum_moments(runs, replace(equation, terms=terms, nodes=(target,)), blocks, apart=True)
+        moments = sum_moments(
+            runs,
+            replace(
+                equation,
+                terms=terms,
+                nodes=(target,),
+                weights=equation.weights
+                and equation.weights.of_equation(target, terms.design.index.shape[1]),
+            ),
+            blocks,
+            apart=True,
+        )
         places = layout.places(target)
         whole = _Restricted(moments, np.arange(moments.vector.shape[-1]))
         for source in np.flatnonzero(tested[target]).tolist():

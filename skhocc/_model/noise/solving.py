@@ -1,0 +1,111 @@
+"""From a noise's plan to its model."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from skhocc._inference import Pilot, ratio
+from skhocc._inference.fit import fit_recording
+from skhocc._inference.pilot import MEDIUM, pilot_blocks
+from skhocc._model.choices.weights import are_better, find_weights
+from skhocc._model.drift import DriftModel
+from skhocc._model.likelihood import LikelihoodModel
+from skhocc._model.noise.equation import NoiseEquation, PrintedEquation
+from skhocc._model.noise.logarithm import scored
+from skhocc._model.noise.model import NoiseModel
+from skhocc._model.noise.plan import NoisePlan
+from skhocc._model.noise.positive import kept_positive, recorded_states
+from skhocc._model.recording import Recording
+from skhocc._runs import Runs
+from skhocc._runs.checks import check_margins
+from skhocc._runs.source import Source
+
+EVIDENT = 3  # standard errors
+APART = 0.25  # of Q
+
+
+def solve_noise(
+    source: Source, runs: Runs, recording: Recording, drift: DriftModel | None, plan: NoisePlan
+) -> NoiseModel:
+    check_margins(runs, plan.equation.before, plan.equation.after)
+    prepare: Callable[[Runs], Runs] = drift.prepare if drift else Runs.complete
+    fit_to_all = partial(fit_recording, source, runs, support=plan.support, prepare=prepare)
+    if plan.is_log:
+        plan = replace(plan, equation=scored(plan, lambda each: fit_to_all(each)[0]))
+    fit, outliers = fit_to_all(plan.equation)
+    fit = replace(fit, coverage=plan.coverage).spanning(plan.alternatives(fit.solution.coef.value))
+    model = NoiseModel(recording.read_from(source, runs, outliers), drift, plan, fit.solution, fit.strength)
+    if plan.is_log or isinstance(plan.equation, PrintedEquation):
+        return model
+    deviations = np.zeros(len(runs.names))
+    if (nodes := recording.positions or recording.owners) is not None:
+        deviations[list(nodes)] = np.sqrt(plan.measurement_noise)
+    states = recorded_states(runs, recording.sample, deviations) if plan.has_terms else recording.sample[:1]
+    values = model.function(states)[:, : len(recording.nodes)]
+    if not np.any(values < 0):
+        return model
+    is_negative = np.pad(np.any(values < 0, axis=0), (0, len(plan.support) - values.shape[1]))
+    solution = kept_positive(fit, model.function.design.program(states.T), is_negative)
+    errors = np.linalg.norm(fit.solution.field.stderr, axis=1)[: values.shape[1]]
+    is_wrong = values.mean(axis=0) < -EVIDENT * errors
+    doubt = (
+        f"The products of the residuals give {recording.named(is_wrong)} a negative Q, so the fitted one "
+        "says little. The drift does not account for the motion, or the noise is too faint to be told from "
+        "its errors."
+    )
+    recording = model.recording.noting("negative", doubt if is_wrong.any() else None)
+    return replace(model, recording=recording, solution=solution, raised=is_negative)
+
+
+def with_noise_weights(runs: Runs, plan: NoisePlan, is_weighted: bool | None) -> NoisePlan:
+    """The variance of a product of residuals goes as the square of Q."""
+    equation = plan.equation
+    if is_weighted is False or plan.is_log or not plan.has_terms or equation.residuals.baseline.window:
+        return plan
+    pilot = Pilot.of(runs, pilot_blocks(runs, equation), equation, plan.support, MEDIUM)
+    if not pilot.strength(equation) or (weights := find_weights(pilot, equation, bool(is_weighted))) is None:
+        return plan
+    weighted: NoiseEquation = replace(equation, weights=weights)
+    if not pilot.strength(weighted) or not (is_weighted or are_better(pilot, weighted, equation)):
+        return plan
+    coverage = ratio(pilot.fit(weighted).strength, pilot.fit(equation).strength)
+    return replace(plan, equation=weighted, coverage=np.where(coverage > 0, coverage, 1))
+
+
+def beside_likelihood(model: NoiseModel) -> NoiseModel:
+    """With inertia, a drift's likelihood has found a constant Q, too, if it was fitted to the same rows.
+
+    It knows the velocities better than differences do, which under measurement noise or on coarse steps put
+    noise of their own into a force that is not linear. So it stands where it is more precise, or differs.
+    """
+    drift, recording = model.drift, model.recording
+    if not (
+        isinstance(drift, LikelihoodModel)
+        and drift.step.is_inertial
+        and np.array_equal(recording.sample, drift.recording.sample)
+    ):
+        return model
+    own, size = drift.fit.intensity, len(recording.nodes)
+    mean = model.function(recording.sample).mean(axis=0)[:size]
+    errors = model.function.stderr(recording.sample[:: len(recording.sample) // 32 + 1]).mean(axis=0)[:size]
+    differs = np.abs(mean - own.value) > 2 * np.hypot(errors, own.stderr)
+    if model.plan.has_terms or model.plan.is_log or model.elements.is_full:
+        differs &= np.abs(mean - own.value) > APART * own.value
+        doubt = (
+            f"The mean Q of {recording.named(differs)} is not that of the drift's likelihood. Velocities "
+            "from differences are too noisy for this drift, so only a constant Q, without a basis, can be "
+            "trusted."
+        )
+        return replace(model, recording=recording.noting("likelihood", doubt if differs.any() else None))
+    if not np.any(differs | (own.stderr < errors)):
+        return model
+    solution = replace(model.solution, coef=own.map(lambda each: each[..., None]))
+    return replace(
+        model,
+        recording=recording.noting("negative", None),
+        solution=solution,
+        raised=None,
+        is_by_likelihood=True,
+    )

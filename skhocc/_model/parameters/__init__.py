@@ -1,0 +1,1 @@
+"""Unknown constants inside the terms."""
