@@ -55,3 +55,8 @@ def relative(estimate, truth):
 def drift_error(model, system):
     probe = system.states.iloc[::50]
     return relative(model.predict(probe), system.drift(probe))
+
+
+def row_weight_checks(estimator):
+    """Of scikit-learn's, the one that no estimator of a series can pass."""
+    return {"check_sample_weight_equivalence_on_dense_data": "A row that is repeated is a step of zero."}

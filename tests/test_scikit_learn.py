@@ -9,7 +9,7 @@ from sklearn.utils import estimator_checks
 from skhocc import HOCCRegressor, RegimeSegmenter
 from skhocc.basis import AbsoluteBasis, FourierBasis, FunctionBasis, NetworkBasis, PolynomialBasis
 from skhocc.model_selection import TruncationSearch
-from tests.systems import linear
+from tests.systems import linear, row_weight_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
 
@@ -31,7 +31,7 @@ ESTIMATORS = [
 ]
 
 
-@estimator_checks.parametrize_with_checks(BASES + ESTIMATORS)
+@estimator_checks.parametrize_with_checks(BASES + ESTIMATORS, expected_failed_checks=row_weight_checks)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -32,6 +32,22 @@ def find_fixed_points(model: DriftModel, inputs: Mapping[Any, float] | None, alp
     return pd.DataFrame(rows, columns=[*names, *verdicts, *bounds, *spectrum])
 
 
+def fixed_states(model: DriftModel, inputs: Mapping[Any, float]) -> tuple[np.ndarray, np.ndarray]:
+    """Each fixed point's states, and which are stable."""
+    table, size = find_fixed_points(model, inputs, 0.05), len(model.recording.state_columns("fixed_points()"))
+    return table.iloc[:, :size].to_numpy(float), table["stable"].to_numpy(bool)
+
+
+def typical_row(model: DriftModel, inputs: Mapping[Any, float]) -> np.ndarray:
+    """The columns' means, or these values of `inputs`, as if they had always held."""
+    recording = model.recording
+    row, held = recording.sample.mean(axis=0), column_positions(list(inputs), recording.present, "inputs")
+    if set(held) & set(recording.state_columns("fixed_points()")):
+        raise ValueError("inputs may only give values for the columns that the model treats as inputs.")
+    row[held] = list(inputs.values())
+    return row[recording.origins]
+
+
 class _Field:
     """The drift as a function of the nodes alone, in units of their spread about their mean."""
 
@@ -46,14 +62,9 @@ class _Field:
         if model.solution.lacks_rows.any():
             raise ValueError("There are too few rows for this basis, so its fixed points are arbitrary.")
         sample, self.is_weak = model.recording.sample, model.is_weak.any()  # first-order errors then fail
-        self.centre, self.scale = sample.mean(axis=0), sample[:, self.owners].std(axis=0)
+        self.centre, self.scale = typical_row(model, inputs), sample[:, self.owners].std(axis=0)
         self.scale[self.scale == 0] = 1
         self.sample = (sample - self.centre)[:, self.owners] / self.scale
-        held = column_positions(list(inputs), model.recording.present, "inputs")
-        if set(held) & set(self.owners):
-            raise ValueError("inputs may only give values for the columns that the model treats as inputs.")
-        self.centre[held] = list(inputs.values())
-        self.centre = self.centre[model.recording.origins]
         # The positions' equations: each changes with its velocity.
         self._inertia = np.eye(len(self.owners), k=len(self.coef.value)) * self.scale / self.scale[:, None]
 

@@ -1,5 +1,6 @@
 """From what a user passes to `fit`, to runs."""
 
+from collections.abc import Sized
 from typing import Any
 
 import numpy as np
@@ -156,6 +157,7 @@ def per_row(argument: Any, name: str, table: Table) -> pd.Index:
 def _entries(argument: Any) -> Any:
     """From any container, and from a table of one column."""
     argument = as_pandas(argument)
+    argument = argument if isinstance(argument, Sized) else np.asarray(argument)
     if np.shape(argument)[1:] != (1,):
         return argument
     return argument.iloc[:, 0] if isinstance(argument, pd.DataFrame) else np.asarray(argument)[:, 0]

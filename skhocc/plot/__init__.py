@@ -14,6 +14,7 @@ from skhocc.plot._coupling import coupling_function
 from skhocc.plot._estimates import coefficients, lag, truncation
 from skhocc.plot._functions import drift, noise
 from skhocc.plot._network import matrix, network
+from skhocc.plot._portrait import phase_portrait
 from skhocc.plot._residuals import residuals
 from skhocc.plot._states import states
 
@@ -26,6 +27,7 @@ __all__ = [
     "matrix",
     "network",
     "noise",
+    "phase_portrait",
     "residuals",
     "states",
     "truncation",

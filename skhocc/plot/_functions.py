@@ -1,6 +1,7 @@
 """A fitted drift or noise along one variable, over the binned data."""
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,8 @@ from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
 from skhocc._estimators.base import read_like
 from skhocc._inference.estimate import NORMAL_95, Estimate
 from skhocc._model.equation import DriftEquation
+from skhocc._model.function import Exponential
+from skhocc._model.noise.equation import NoiseEquation
 from skhocc._moments import Blocks, sweep
 from skhocc._moments.equation import residuals
 from skhocc._runs import Runs
@@ -34,7 +37,7 @@ def drift(
         The recording.
     node : str or int, default=0
     along : str or int, optional
-        The variable on the horizontal axis. By default, the node itself.
+        The variable on the horizontal axis. By default, the node itself; with inertia, its velocity.
     bins : int, default=20
         The number of bins, of equally many rows.
     ax : Axes, optional
@@ -82,10 +85,13 @@ def _draw(model: Any, X: Any, equation: int, along: Any, bins: int, ax: Axes | N
 
     centres, means, errors = _binned_residuals(model, runs, equation, state, bins)
     grid, ax = np.linspace(np.nanquantile(state, 0.002), np.nanquantile(state, 0.998), 200), axes(ax)
-    curve = function.solution.at(equation, function.design.program(section(grid).T))
+    curve = next(islice(function.estimates(section(grid)), equation, None))
     ax.fill_between(grid, *curve.interval(), color=FIT, alpha=0.2, linewidth=0)
     ax.plot(grid, curve.value, color=FIT, label="fit")
-    points = function(section(centres))[:, equation] + means
+    points = function(section(centres))[:, equation]
+    if isinstance(function, Exponential):  # its residuals are relative
+        means, errors = means * points, errors * points
+    points += means
     ax.errorbar(
         centres,
         points,
@@ -109,6 +115,8 @@ def _binned_residuals(
     """Each bin's mean state, and the mean and the standard error of the fitted equation's residuals."""
     system, coef = model.model_.equation, model.model_.solution.coef.value
     system = replace(system, weights=None)
+    if isinstance(system, NoiseEquation) and system.logs is not None:
+        system = replace(system, logs=coef)
     if isinstance(system, DriftEquation):  # it may have been fitted to a y
         system = replace(system, nodes=model.model_.recording.owners)
     working, whole = system.terms.to_working(coef), Blocks(np.array([0]), len(state))

@@ -7,9 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from scipy import special
 
-from skhocc import HOCCRegressor, PhaseNetworkEstimator
+from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
 from skhocc._estimators.base import read_like
 from skhocc._inference.estimate import NORMAL_95
+from skhocc._model.noise.model import NoiseModel
 from skhocc._parameters import one_of
 from skhocc.plot._common import ACCENT, DATA, FIT, axes, plain, with_data
 
@@ -22,7 +23,9 @@ def residuals(model: Any, X: Any, y: Any = None, *, kind: str = "memory", ax: Ax
 
     Parameters
     ----------
-    model : fitted drift or phase estimator
+    model : fitted drift, phase or noise estimator
+        With a noise model, each residual is divided by the root of the ``Q`` at its row, so heavy tails go
+        if that ``Q`` is right.
     X, y
         As given to ``fit``.
     kind : {"memory", "distribution"}, default="memory"
@@ -32,8 +35,9 @@ def residuals(model: Any, X: Any, y: Any = None, *, kind: str = "memory", ax: Ax
     ax : Axes, optional
     """
     one_of(kind, "kind", ("memory", "distribution"))
-    model, X = with_data(model, X, HOCCRegressor, PhaseNetworkEstimator)
-    rest, ax = model.model_.residuals.of_rows(read_like(model, X, y)), axes(ax)
+    model, X = with_data(model, X, HOCCRegressor, PhaseNetworkEstimator, NoiseStructureEstimator)
+    runs, fitted, ax = read_like(model, X, y), model.model_, axes(ax)
+    rest = fitted.standardised(runs) if isinstance(fitted, NoiseModel) else fitted.residuals.of_rows(runs)
     rest = (rest - np.nanmean(rest, axis=0)) / np.nanstd(rest, axis=0)
     present = ~np.isnan(rest).any(axis=1)
     if kind == "memory":

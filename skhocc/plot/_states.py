@@ -28,6 +28,7 @@ def states(model: Any, X: Any, node: Any = None, *, ax: Axes | None = None) -> A
     model, X = with_data(model, X, HOCCRegressor)
     owners, names = model.model_.recording.node_columns("This plot"), model.node_names_
     runs = read_like(model, X)
+    owners = list(runs.positions) or owners
     chosen = range(len(names))[:MOST_NODES] if node is None else [position(node, names)]
     path, ax, times = model.model_.states(runs), axes(ax, (8, 4)), runs.stamps
     times = times.to_timestamp() if isinstance(times, pd.PeriodIndex) else times

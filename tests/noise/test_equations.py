@@ -52,6 +52,7 @@ def test_as_printed_is_equations_13_and_14(p, correlators):
 def test_the_default_sums_a_tapered_window_that_crosses_no_gap(lag, gaps):
     X, dt = linear(600).copy(), 0.1
     y = pd.DataFrame(np.random.default_rng(lag).standard_normal(X.shape), X.index, X.columns)
+    y += 0.5 * y.shift(fill_value=0) + 1  # so that Q is positive throughout
     X.iloc[gaps] = np.nan
     x, r = X.to_numpy(), y.to_numpy()
     weights = np.r_[1, 2 * np.ones(lag), 2 * np.arange(lag, 0, -1) / (lag + 1)]

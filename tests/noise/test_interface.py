@@ -16,7 +16,7 @@ from sklearn.utils import estimator_checks
 from skhocc import HOCCRegressor, IdentificationWarning, NoiseStructureEstimator
 from skhocc.basis import NetworkBasis, PolynomialBasis
 from skhocc.preprocessing import velocities
-from tests.systems import linear
+from tests.systems import linear, row_weight_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
 
@@ -25,7 +25,7 @@ X = linear()
 LINEAR = HOCCRegressor(PolynomialBasis(1))
 
 
-@estimator_checks.parametrize_with_checks(ESTIMATORS)
+@estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=row_weight_checks)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -10,6 +10,7 @@ from skhocc import PhaseNetworkEstimator
 from skhocc.basis import PhaseCouplingBasis
 from skhocc.preprocessing import PhaseExtractor
 from tests.phase.systems import distorted, driven, sine
+from tests.systems import row_weight_checks
 
 pytestmark = pytest.mark.filterwarnings("ignore::skhocc.IdentificationWarning")
 
@@ -22,7 +23,7 @@ def expected_failures(estimator):
     return (
         dict.fromkeys(checks, "A phase depends on the rows around it.")
         if isinstance(estimator, PhaseExtractor)
-        else {}
+        else row_weight_checks(estimator)
     )
 
 

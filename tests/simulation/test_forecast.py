@@ -41,11 +41,12 @@ def test_origins_may_be_thinned_single_or_missing():
 
 @given(origin=st.integers(0, 29), gap=st.integers(0, 29))
 def test_inputs_come_from_later_rows_and_stop_at_a_gap(origin, gap):
-    data = X.iloc[:30].copy()
+    whole = X.iloc[:30].assign(v=np.linspace(-1, 1, 30))  # a curve's slopes would depend on the rows around
+    data = whole.copy()
     data.iloc[gap] = np.nan
     found = DRIVEN.forecast(data, 5, substeps=3).loc[data.index[origin]]
     known = 0 if origin == gap else min(5, (gap if gap > origin else 30) - origin - 1)
-    inputs = X["v"].iloc[origin : origin + known + 1]
+    inputs = whole["v"].iloc[origin : origin + known + 1]
     assert_allclose(
         found.iloc[:known],
         simulate(DRIVEN, x0=X.iloc[origin], n_steps=known, substeps=3, inputs=inputs).iloc[1:],

@@ -96,6 +96,20 @@ class NoiseModel:
         pieces = np.array_split(sample, min(len(sample), len(self.elements.nodes)))
         return float(np.mean(np.concatenate([self.covariances(piece)[1] for piece in pieces])))
 
+    def standardised(self, runs: Runs) -> np.ndarray:
+        """Each row's residuals over the spread that Q and any measurement noise give them; or else NaN."""
+        rest, steps = (
+            residuals_of(self.drift, runs).of_rows(runs),
+            runs.dt if runs.steps is None else runs.steps[:, None],
+        )
+        with np.errstate(invalid="ignore", divide="ignore"):
+            kicks, blur = (
+                self.function(runs.values)[:, : rest.shape[1]] / steps,
+                self.plan.measurement_noise / steps**2,
+            )
+            variances = 2 / 3 * kicks + 6 * blur / steps**2 if runs.positions else kicks + 2 * blur
+            return np.where(variances > 0, rest / np.sqrt(variances), np.nan)
+
     def score(self, runs: Runs) -> float:
         """The squared error that a constant diagonal Q would have, less this model's, in units of that Q.
 

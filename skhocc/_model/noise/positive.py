@@ -9,23 +9,18 @@ from skhocc._inference import Fit, Solution
 from skhocc._inference.constrained import covariance_roots
 from skhocc._inference.constraints import Constraints
 from skhocc._runs import Runs
-from skhocc._runs.table import row_slices
 
+ROWS, MOST_CELLS = (1 << 10, 1 << 15), 1 << 20
 FLOOR = 0.25  # of its standard error: the least Q, so that no path is left without noise
 MARGIN = 4  # standard deviations of measurement noise, by which the true states lie inside the measured ones
 
 
-def recorded_states(runs: Runs, sample: np.ndarray, deviations: np.ndarray) -> np.ndarray:
-    """The `sample`, and the rows at which a column is highest or lowest, less its measurement noise."""
-    ends: list[np.ndarray] = []
-    for rows in row_slices(runs.values):
-        values = runs.values[rows]
-        if runs.cells is not None or runs.table.has_nan or sample.shape[1] > len(runs.table.names):
-            values = values[runs.has_margins(np.arange(rows.start, rows.start + len(values)), 0, 0)]
-        ends = [np.vstack([*ends, values])] if len(values) else ends
-        ends = [each[np.union1d(each.argmin(axis=0), each.argmax(axis=0))] for each in ends]
-    states = np.vstack([sample, *ends])
-    (low, high), middle = np.quantile(states, [0, 1], axis=0), np.median(sample, axis=0)
+def recorded_states(runs: Runs, n_slots: int, deviations: np.ndarray) -> np.ndarray:
+    """As many rows as terms of this size allow, drawn in by the columns' measurement noise."""
+    states = runs.values[runs.spread_rows(int(np.clip(MOST_CELLS // n_slots, *ROWS)), after=1)].astype(float)
+    if not deviations.any():
+        return states
+    low, middle, high = np.quantile(states, [0, 0.5, 1], axis=0)
     return np.clip(
         states, np.minimum(low + MARGIN * deviations, middle), np.maximum(high - MARGIN * deviations, middle)
     )

@@ -39,10 +39,10 @@ def solve_noise(
     model = NoiseModel(recording.read_from(source, runs, outliers), drift, plan, fit.solution, fit.strength)
     if plan.is_log or isinstance(plan.equation, PrintedEquation):
         return model
-    deviations = np.zeros(len(runs.names))
+    deviations, n_slots = np.zeros(len(runs.names)), model.function.design.program.n_slots + len(plan.support)
     if (nodes := recording.positions or recording.owners) is not None:
         deviations[list(nodes)] = np.sqrt(plan.measurement_noise)
-    states = recorded_states(runs, recording.sample, deviations) if plan.has_terms else recording.sample[:1]
+    states = recorded_states(runs, n_slots, deviations) if plan.has_terms else recording.sample[:1]
     values = model.function(states)[:, : len(recording.nodes)]
     if not np.any(values < 0):
         return model

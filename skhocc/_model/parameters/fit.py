@@ -148,9 +148,8 @@ def _changes(solution: Solution, size: int, n_parameters: int) -> tuple[Estimate
     equations, places = np.nonzero((index >= size) & solution.used)
     found, firsts = np.unique((index[equations, places] - size) // len(index), return_index=True)
     spread = np.eye(n_parameters)[found]
-    return solution.coef.map(lambda each: each[..., equations[firsts], places[firsts]] @ spread), spread.any(
-        axis=0
-    )
+    change = solution.coef.map(lambda each: each[..., equations[firsts], places[firsts]] @ spread)
+    return change, np.isin(range(n_parameters), found)
 
 
 def _hiding(solution: Solution, terms: Terms, size: int) -> Solution:
