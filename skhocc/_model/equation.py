@@ -1,5 +1,6 @@
 """The drift's equation (Eqs. 7 and 8): velocities against terms averaged over the step."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -104,14 +105,14 @@ class DriftEquation:
             is_stationary = self.baseline.is_stationary or window.runs.is_censored
             levelled = blind_to_levels(earlier[1:], weights, stretches, is_stationary)
             earlier = np.concatenate([earlier[:1], levelled])
-        return Sides(earlier, stacked, self.by_noise(earlier, weights))
+        if self.weights:
+            weights = self._own_weights(self.weights, window, earlier) * (1 if weights is None else weights)
+        return Sides(earlier, stacked, weights)
 
-    def by_noise(self, correlators: np.ndarray, weights: np.ndarray | None) -> np.ndarray | None:
-        """These `weights` times any of each equation's own."""
-        if self.weights is None:
-            return weights
-        own = self.weights(self.terms.design.combine(self.terms.to_working(self.weights.coef), correlators))
-        return own if weights is None else own * weights
+    def _own_weights(self, weights: Weights, window: Window, correlators: np.ndarray) -> np.ndarray:
+        if weights.coef is None:
+            return weights(of_nodes(window.earlier(self.lag, np.asarray), self.nodes) % math.tau)
+        return weights(self.terms.design.combine(self.terms.to_working(weights.coef), correlators))
 
     def _velocities(self, window: Window, out: np.ndarray) -> None:
         span = self.step.span

@@ -1,16 +1,19 @@
 """Whether each equation's rows are weighted by the inverse of their noise."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 
 from skhocc._inference import Pilot, ratio, select
-from skhocc._inference.pilot import SMALL
+from skhocc._inference.pilot import MEDIUM, SMALL
 from skhocc._inference.subsets import EXACT
 from skhocc._model.choices.pilots import Pilots
+from skhocc._model.equation import of_nodes
+from skhocc._model.noise.plan import NoisePlan
 from skhocc._model.plan import Given, Plan
-from skhocc._moments.equation import residuals
+from skhocc._moments.equation import Equation, residuals
 from skhocc._moments.weights import GAIN, Weights, may_be_uneven
 from skhocc._runs import Runs
 
@@ -19,65 +22,78 @@ GLANCE_ROWS = 1024
 MOST_CELLS = 1 << 22  # of the matrices; and of the windows on the rows that weights are found from
 MOST_PRODUCTS = 1e11  # that weights may add to a fit
 
+AnyPlan = TypeVar("AnyPlan", Plan, NoisePlan)
 
-def with_weights(pilots: Pilots, plan: Plan, given: Given, allowed: np.ndarray | None = None) -> Plan:
+
+def with_weights(pilots: Pilots, plan: Plan, given: Given, are_phases: bool = False) -> Plan:
     """Unless they are given, only where the residuals are plain noise: not a misfit, or a solver's error."""
     equation = plan.equation
-    if given.is_weighted is False or equation.baseline:
+    if (
+        given.is_weighted is False
+        or equation.baseline
+        or not can_weigh(pilots.runs, equation, given.is_weighted)
+    ):
         return plan
     if plan.longest_bridge:
         pilots = replace(pilots, runs=plan.prepared(pilots.runs))
     pilot = pilots.that_fits(plain := replace(equation, terms=pilots.equation.terms, smoothing=1))
     if not pilot.strength(plain):
         return plan
-    is_exact = np.all(plan.path.autocovariance.mean_square < EXACT**2 * pilot.fit(plain).solution.field.size)
+    solution = pilot.fit(plain).solution
+    is_exact = np.all(plan.path.autocovariance.mean_square < EXACT**2 * solution.field.size)
     if not given.is_weighted and (is_exact or plan.path.alternatives or not pilot.is_strong(plain)):
         return plan
-    if (weights := find_weights(pilot, plain, bool(given.is_weighted), allowed)) is None:
-        return plan
-    pilot, weighted = pilots.of(SMALL, True) if plan.is_tapered else pilot, replace(equation, weights=weights)
-    if not pilot.strength(weighted) or not (given.is_weighted or are_better(pilot, weighted, equation)):
-        return plan
-    coverage = ratio(pilot.fit(weighted).strength, pilot.fit(equation).strength)
-    return replace(plan, equation=weighted, coverage=np.where(coverage > 0, coverage, 1))
+    support = None if are_phases else pilot.support
+    weights = find_weights(pilot.runs, plain, solution.coef.value, support, bool(given.is_weighted))
+    pilot = pilots.of(SMALL, True) if plan.is_tapered and weights else pilot
+    return confirmed(pilot, plan, weights, bool(given.is_weighted))
 
 
-def find_weights(
-    pilot: Pilot, equation: Any, is_given: bool, allowed: np.ndarray | None = None
-) -> Weights | None:
-    """For an `Equation` with `weights`; None unless they are given, or promise a gain at a bearable cost."""
-    runs, design = pilot.runs, equation.terms.design
-    n_rows, n_cells = runs.count(equation.before, equation.after), design.index.size * design.index.shape[1]
-    if n_cells > 16 * MOST_CELLS and is_given:
+def can_weigh(runs: Runs, equation: Equation, is_given: bool | None) -> bool:
+    """Whether the rows are enough to find weights, at a cost that is bearable or was asked for."""
+    design, n_rows = equation.terms.design, runs.count(equation.before, equation.after)
+    n_cells = design.index.size * design.index.shape[1]
+    if is_given and n_cells > 16 * MOST_CELLS:
         raise ValueError(
             f"weights='noise' needs a matrix for each equation, here {n_cells:,} numbers, and the limit is "
             f"{16 * MOST_CELLS:,}. Use fewer terms, or weights='auto'."
         )
-    is_costly = n_cells > MOST_CELLS or (design.n_shared > design.n_own and n_rows * n_cells > MOST_PRODUCTS)
-    if n_rows < FEWEST_ROWS or (is_costly and not is_given):
+    is_costly = design.n_shared > design.n_own and (n_cells > MOST_CELLS or n_rows * n_cells > MOST_PRODUCTS)
+    return n_rows >= FEWEST_ROWS and bool(is_given or not is_costly)
+
+
+def find_weights(
+    runs: Runs, equation: Any, coef: np.ndarray, support: np.ndarray | None, is_given: bool
+) -> Weights | None:
+    """From the residuals of `coef`, along the terms of the `support`, or else along the nodes' phases.
+
+    None if the noise follows none of them; or if they are not given, and promise little.
+    """
+    working, design = equation.terms.to_working(coef), equation.terms.design
+    if not (is_given or may_be_uneven(_sample(runs, equation, working, GLANCE_ROWS)[1])):
         return None
-    coef = equation.terms.to_working(pilot.fit(equation).solution.coef.value)
-    if not (is_given or may_be_uneven(sampled_residuals(runs, equation, coef, GLANCE_ROWS)[1])):
-        return None
-    states, rest = sampled_residuals(runs, equation, coef, SMALL)
-    values = design.program(states)
-    found = Weights.of(
-        lambda at: design.of_equation(at, values), pilot.support if allowed is None else allowed, rest
-    )
-    return found if found and (is_given or found.gain > GAIN) else None
+    n_slots = max(len(runs.names), design.program.n_slots)
+    states, rest = _sample(runs, equation, working, int(np.clip(MOST_CELLS // n_slots, SMALL, MEDIUM)))
+    if support is None:
+        found = Weights.of_phases(of_nodes(states, equation.nodes), rest)
+    else:
+        found = Weights.of_terms(partial(design.of_equation, values=design.program(states)), support, rest)
+    return found if found.gain > (1 + 1e-9 if is_given else GAIN) else None
 
 
-def are_better(pilot: Pilot, weighted: Any, plain: Any) -> bool:
-    """If the terms lack something, weights change what is estimated; the plain fit then stands."""
-    return (
-        select([pilot.fit(each).solution.field for each in (weighted, plain)], pilot.share, is_sorted=False)
-        == 0
-    )
+def confirmed(pilot: Pilot, plan: AnyPlan, weights: Weights | None, is_given: bool) -> AnyPlan:
+    """With the weights, unless they change what is estimated, as they do if the terms lack something."""
+    weighted = replace(plan.equation, weights=weights)
+    if weights is None or not pilot.strength(weighted):
+        return plan
+    fits = [pilot.fit(each) for each in (weighted, plan.equation)]
+    if not is_given and select([each.solution.field for each in fits], pilot.share, is_sorted=False):
+        return plan
+    coverage = ratio(fits[0].strength, fits[1].strength)
+    return replace(plan, equation=weighted, coverage=np.where(coverage > 0, coverage, 1))
 
 
-def sampled_residuals(
-    runs: Runs, equation: Any, coef: np.ndarray, n_rows: int
-) -> tuple[np.ndarray, np.ndarray]:
+def _sample(runs: Runs, equation: Any, coef: np.ndarray, n_rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The states at the correlators' time, and the residuals, of rows from all over the recording."""
     rows, parts = runs.spread_rows(n_rows, equation.before, equation.after), []
     width = (equation.before + equation.after + 1) * max(

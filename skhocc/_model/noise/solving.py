@@ -6,13 +6,13 @@ from functools import partial
 
 import numpy as np
 
-from skhocc._inference import Pilot, ratio
+from skhocc._inference import Pilot
 from skhocc._inference.fit import fit_recording
-from skhocc._inference.pilot import MEDIUM, pilot_blocks
-from skhocc._model.choices.weights import are_better, find_weights
+from skhocc._inference.pilot import SMALL, pilot_blocks
+from skhocc._model.choices.weights import can_weigh, confirmed, find_weights
 from skhocc._model.drift import DriftModel
 from skhocc._model.likelihood import LikelihoodModel
-from skhocc._model.noise.equation import NoiseEquation, PrintedEquation
+from skhocc._model.noise.equation import PrintedEquation
 from skhocc._model.noise.logarithm import scored
 from skhocc._model.noise.model import NoiseModel
 from skhocc._model.noise.plan import NoisePlan
@@ -64,14 +64,13 @@ def with_noise_weights(runs: Runs, plan: NoisePlan, is_weighted: bool | None) ->
     equation = plan.equation
     if is_weighted is False or plan.is_log or not plan.has_terms or equation.residuals.baseline.window:
         return plan
-    pilot = Pilot.of(runs, pilot_blocks(runs, equation), equation, plan.support, MEDIUM)
-    if not pilot.strength(equation) or (weights := find_weights(pilot, equation, bool(is_weighted))) is None:
+    pilot = Pilot.of(runs, pilot_blocks(runs, equation), equation, plan.support, SMALL)
+    if not (can_weigh(runs, equation, is_weighted) and pilot.strength(equation)):
         return plan
-    weighted: NoiseEquation = replace(equation, weights=weights)
-    if not pilot.strength(weighted) or not (is_weighted or are_better(pilot, weighted, equation)):
-        return plan
-    coverage = ratio(pilot.fit(weighted).strength, pilot.fit(equation).strength)
-    return replace(plan, equation=weighted, coverage=np.where(coverage > 0, coverage, 1))
+    weights = find_weights(
+        runs, equation, pilot.fit(equation).solution.coef.value, plan.support, bool(is_weighted)
+    )
+    return confirmed(pilot, plan, weights, bool(is_weighted))
 
 
 def beside_likelihood(model: NoiseModel) -> NoiseModel:

@@ -4,6 +4,7 @@ The matrices change slowly from row to row, so thinned rows give them nearly rig
 the shared products, which reaches the solution of all rows, and they carry each block's sums to error bars.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -138,8 +139,8 @@ def _thinned_inverses(runs: Runs, equation: ResidualEquation) -> Inverses:
         for offset in (-equation.before, *range(equation.step.span + 1))
     )
     inverses, own = np.empty((n_nodes, size, size), np.float32), np.ones((n_nodes, len(rows)))
-    if equation.own_weights:
-        own = equation.weights_at(earlier.T, None)
+    if equation.weights:
+        own = equation.weights(runs.values[rows - equation.before].T % math.tau)
     own = (own if runs.importance is None else own * runs.importance[rows]).astype(np.float32)
     for target, sources in enumerate(sources_by_place(n_nodes)):
         terms = sum(_terms(waves, target, weight) for waves, weight in zip(later, weights, strict=True))

@@ -8,17 +8,17 @@ from skhocc._inference import Autocovariance, Fit
 from skhocc._inference.fit import affordable
 from skhocc._inference.pilot import MEDIUM, SMALL, sample
 from skhocc._model.choices.rule import is_fine
-from skhocc._model.choices.weights import GLANCE_ROWS, sampled_residuals
+from skhocc._model.choices.weights import find_weights
 from skhocc._model.equation import Baseline, DriftEquation
 from skhocc._model.phase.iteration import Iterate, iterate, residual_sums
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.planning import phase_blocks, plan_phases
-from skhocc._model.phase.products import DifferenceFunction, ResidualEquation, own_harmonics, waves_of
+from skhocc._model.phase.products import DifferenceFunction, ResidualEquation
 from skhocc._model.plan import Candidate, Given, LagPath, Plan
 from skhocc._model.residuals import Residuals, by_column
 from skhocc._model.step import Step
 from skhocc._moments import Blocks, Whitening
-from skhocc._moments.weights import GAIN, Weights, may_be_uneven
+from skhocc._moments.weights import Weights
 from skhocc._runs import Runs
 
 
@@ -90,22 +90,10 @@ def solve_many(runs: Runs, layout: Layout, given: Given) -> tuple[Plan, Fit]:
 
 
 def _weights(runs: Runs, equation: DriftEquation, coef: np.ndarray, given: Given) -> Weights | None:
-    """As `find_weights` gives them, along each oscillator's own phase."""
     if given.is_weighted is False:
         return None
-    residuals = ResidualEquation.of(equation, coef)
-
-    def drawn(n_rows: int) -> tuple[np.ndarray, np.ndarray]:
-        return sampled_residuals(runs, residuals, np.zeros((len(coef), 1)), n_rows)
-
-    if not (given.is_weighted or may_be_uneven(drawn(GLANCE_ROWS)[1])):
-        return None
-    states, rest = drawn(SMALL)
-    harmonics = own_harmonics(waves_of(states, residuals.coupling.order, complex))
-    found = Weights.of(harmonics.__getitem__, np.ones(harmonics.shape[:2], bool), rest)
-    if found is None or not (given.is_weighted or found.gain > GAIN):
-        return None
-    return replace(found, coef=np.pad(found.coef, ((0, 0), (1, coef.shape[1] - 1 - found.coef.shape[1]))))
+    residuals, none = ResidualEquation.of(equation, coef), np.zeros((len(coef), 1))
+    return find_weights(runs, residuals, none, None, bool(given.is_weighted))
 
 
 def _is_fine(runs: Runs, trapezoid: DriftEquation, found: Iterate, fit: Fit) -> bool:

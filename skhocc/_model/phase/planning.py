@@ -38,8 +38,7 @@ def plan_phases(runs: Runs, layout: Layout, given: Given, targets: tuple[int, ..
     pieces = min(PIECES_PER_TERM * layout.n_places, runs.count(0, 1) // SHORTEST_PIECE)
     blocks = Blocks.of_length(runs, runs.count(0, 1) // pieces) if pieces > MOST_BLOCKS else None
     pilots = Pilots(runs, equation, design.support(), targets, blocks)
-    own = np.broadcast_to(np.arange(layout.n_places) <= 2 * layout.order, (len(targets), layout.n_places))
-    return with_weights(pilots, _past_the_smoothing(pilots, given), given, own[:, : pilots.support.shape[1]])
+    return with_weights(pilots, _past_the_smoothing(pilots, given), given, are_phases=True)
 
 
 def _past_the_smoothing(pilots: Pilots, given: Given) -> Plan:

@@ -6,7 +6,7 @@ harmonics are its coupling to one more source, whose phase is always zero.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -14,7 +14,6 @@ import numpy as np
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Function
 from skhocc._moments import Sides, Whitening
-from skhocc._moments.weights import Weights
 from skhocc._runs import Window
 from skhocc._terms import Design, Terms
 
@@ -99,7 +98,6 @@ class ResidualEquation(DriftEquation):
     """Its targets are the velocities less `coupling`, its only term is 1, and its correlators are waves."""
 
     coupling: Coupling
-    own_weights: Weights | None
 
     @classmethod
     def of(cls, equation: DriftEquation, coef: np.ndarray) -> "ResidualEquation":
@@ -112,8 +110,8 @@ class ResidualEquation(DriftEquation):
             equation.dt,
             equation.before,
             equation.step,
+            weights=equation.weights,
             coupling=Coupling(coef),
-            own_weights=equation.weights,
         )
 
     def sides(self, window: Window) -> Sides:
@@ -121,22 +119,10 @@ class ResidualEquation(DriftEquation):
         mean = np.empty_like(sides.stacked[1:])
         self.step.mean(window, self.coupling(waves), self.coupling, mean)
         sides.stacked[1:] -= mean
-        earlier = window.earlier(self.lag, lambda states: waves_of(states, self.coupling.order), waves)
-        weights = self.weights_at(earlier, sides.weights) if self.own_weights else sides.weights
-        return Sides(earlier, sides.stacked, weights)
-
-    def weights_at(self, waves: np.ndarray, others: np.ndarray | None) -> np.ndarray:
-        """Each oscillator's own, times any `others`."""
-        assert self.own_weights is not None
-        harmonics = own_harmonics(waves)
-        index = np.einsum("np,np...->n...", self.own_weights.coef[:, 1 : 1 + harmonics.shape[1]], harmonics)
-        return self.own_weights(index) * (1 if others is None else others)
-
-
-def own_harmonics(waves: np.ndarray) -> np.ndarray:
-    """Each oscillator's, in the order of their places: `(n_nodes, 2 * order, ...)`."""
-    own = waves[:, :-1].swapaxes(0, 1)
-    return np.stack([own.imag, own.real], axis=2).reshape(len(own), -1, *own.shape[2:])
+        return replace(
+            sides,
+            correlators=window.earlier(self.lag, lambda states: waves_of(states, self.coupling.order), waves),
+        )
 
 
 def weighted_residuals(sides: Sides) -> np.ndarray:

@@ -85,8 +85,7 @@ def score_p_values(
                 equation,
                 terms=terms,
                 nodes=(target,),
-                weights=equation.weights
-                and equation.weights.of_equation(target, terms.design.index.shape[1]),
+                weights=equation.weights and equation.weights.of_equation(target),
             ),
             blocks,
             apart=True,
