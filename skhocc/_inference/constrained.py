@@ -11,6 +11,7 @@ from skhocc._inference.fit import Fit
 from skhocc._inference.solution import Solution
 from skhocc._inference.sparse import least_t_value
 
+STRONG = 0.7
 UNKNOWN = 1e5  # the error along a combination of redundant terms, relative to the others'
 
 
@@ -65,7 +66,10 @@ def covariance_roots(fit: Fit, equation: int) -> tuple[np.ndarray, np.ndarray]:
     """
     system, places = fit.system, np.flatnonzero(fit.system.support[equation])
     columns = system.terms.factor.of_equation(equation)[:, places]
-    root = system.correlator_root(equation) @ system.subset(equation, places).to_coef.T
+    root = (
+        system.correlator_root(equation, fit.strength[equation] > STRONG)
+        @ system.subset(equation, places).to_coef.T
+    )
     error = np.sqrt(fit.solution.field.variance[equation]) or 1e-100
     root *= error / (np.linalg.norm(root @ columns.T) or 1)
     relations = system.terms.relations(equation, places)

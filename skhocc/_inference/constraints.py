@@ -12,6 +12,7 @@ from scipy import linalg, optimize, sparse
 from scipy.sparse import csgraph
 
 from skhocc._inference.estimate import Estimate, ratio
+from skhocc._inference.subsets import Rival
 
 DEPENDENT = 1e-11  # what the other constraints leave of one that follows from them
 BROKEN = 1e-9  # relative to a constraint's own terms
@@ -135,6 +136,10 @@ class Constraints:
 def _unit_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     norms = np.maximum(np.linalg.norm(rows, axis=1), 1e-300)
     return rows / norms[:, None], norms
+
+
+def allowed_rivals(constraints: Constraints | None, rivals: list[Rival]) -> list[Rival]:
+    return [each for each in rivals if constraints is None or constraints.on(each.support).are_possible]
 
 
 def needed_under(

@@ -61,15 +61,13 @@ class System:
         correlators = self.correlators or self.terms
         return sums if correlators.inverse is not None else correlators.factor.transposed @ sums
 
-    def correlator_root(self, equation: int) -> np.ndarray:
-        """Of the correlators' sums of products, up to a factor. Under weights, the matrix serves."""
-        correlators, matrix = self.correlators or self.terms, self.total.matrix.of_equation(equation)
-        if len(self.total.matrix.shared) < correlators.design.n_shared:
+    def correlator_root(self, equation: int, is_strong: bool) -> np.ndarray:
+        """Of the correlators' sums of products, up to a factor. Strong ones are nearly the terms."""
+        matrix = self.total.matrix.of_equation(equation) if self.gram is None else self.gram
+        if is_strong or self.gram is not None:
             values, vectors = np.linalg.eigh(matrix + matrix.T)
             return np.sqrt(np.abs(values))[:, None] * vectors.T
-        return (
-            correlators.factor.of_equation(equation) if correlators.inverse is None else np.eye(len(matrix))
-        )
+        return self.terms.factor.of_equation(equation) if self.terms.inverse is None else np.eye(len(matrix))
 
     def subset(self, equation: int, places: np.ndarray) -> Subset:
         matrix, projection = self.total.matrix.of_equation(equation), self._projection(equation)

@@ -83,7 +83,7 @@ def fit_likelihood(
         problem.series.n_steps,
         int(np.sum((problem.series.steps[:-1] > 0) & (problem.series.steps[1:] == 0))),
         last.deviance + (selection.price(last) if sparse else 0),
-        selection.rivals(last, whole) if sparse and whole is not last else [],
+        selection.rivals(last, whole, problem.constraints) if sparse and whole is not last else [],
         checks.memory(last),
         last.has_converged,
         bool(np.any(variance > EVIDENT * errors)),

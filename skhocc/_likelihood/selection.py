@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from skhocc._inference import Estimate
-from skhocc._inference.constraints import Constraints, needed_under
+from skhocc._inference.constraints import Constraints, allowed_rivals, needed_under
 from skhocc._inference.subsets import INDEPENDENT_ERRORS, Rival, Search, Subset, prices
 from skhocc._likelihood.checks import is_exact
 from skhocc._likelihood.filtering import Pass, inverse_root, run
@@ -72,12 +72,14 @@ class Selection:
     def price(self, chosen: Pass) -> float:
         return self._inflation(chosen) * self._prices[chosen.free[self.support]].sum()
 
-    def rivals(self, chosen: Pass, whole: Pass) -> list[Rival]:
+    def rivals(self, chosen: Pass, whole: Pass, constraints: Constraints | None) -> list[Rival]:
         """Of the `chosen` terms, by the pass on the `whole` support around them."""
         subset, search = tuple(np.flatnonzero(chosen.free[self.support]).tolist()), self._search(whole)
+        if subset not in self._fits:  # the constraints have decided
+            return []
         costs = search.excess(subset)
         costs |= {each: self.cost(each) - self.cost(subset) for each in self._fits}
-        return Rival.among(costs, subset, self._mask, self._inflation(whole))
+        return allowed_rivals(constraints, Rival.among(costs, subset, self._mask, self._inflation(whole)))
 
     def under(self, constraints: Constraints, chosen: Pass) -> np.ndarray:
         """The terms to keep under the constraints, by the quadratic model around the `chosen` ones."""

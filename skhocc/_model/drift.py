@@ -9,6 +9,7 @@ import pandas as pd
 
 from skhocc._inference import Estimate, Fit, Solution, System
 from skhocc._inference.constrained import constrained, selected_under
+from skhocc._inference.constraints import allowed_rivals
 from skhocc._inference.sparse import absent_p_values, select_terms
 from skhocc._inference.subsets import Rival
 from skhocc._likelihood.problem import Problem
@@ -70,7 +71,7 @@ class DriftModel:
             full.strength,
             bool(full.is_weak().mean() >= 0.5),
             system,
-            rivals,
+            allowed_rivals(constraints, rivals),
             **more,
         )
 

@@ -18,15 +18,16 @@ class Weights:
 
     coef: np.ndarray | None  # of each equation's index, by place; None where that is its node's phase
     knots: np.ndarray  # (n_equations, n_bins)
-    values: np.ndarray  # at the knots; their mean over the rows is one
+    levels: np.ndarray  # the noise's size at the knots, scaled so that the weights have a mean of about one
     gain: float  # of the typical equation's variance
 
     def __call__(self, index: np.ndarray) -> np.ndarray:
-        return np.array([np.interp(*each) for each in zip(index, self.knots, self.values, strict=True)])
+        levels = np.array([np.interp(*each) for each in zip(index, self.knots, self.levels, strict=True)])
+        return 1 / (levels * levels)
 
     def of_equation(self, equation: int) -> "Weights":
         """Of an oscillator."""
-        return Weights(None, self.knots[[equation]], self.values[[equation]], self.gain)
+        return Weights(None, self.knots[[equation]], self.levels[[equation]], self.gain)
 
     @classmethod
     def of_terms(
@@ -51,9 +52,13 @@ class Weights:
     @classmethod
     def _along(cls, coef: np.ndarray | None, indices: np.ndarray, residuals: np.ndarray) -> "Weights":
         knots, levels = map(np.array, zip(*map(_binned, indices, np.abs(residuals)), strict=True))
-        weights = np.where(levels > 0, levels, 1) ** -2.0
-        weights /= weights.mean(axis=1, keepdims=True)
-        return cls(coef, knots, weights, float(np.exp(np.log(np.mean(1 / weights, axis=1)).mean())))
+        levels = np.where(levels > 0, levels, 1)
+        scale = np.sqrt(np.mean(levels**-2.0, axis=1, keepdims=True))
+        gain = float(np.exp(np.log(np.mean((levels * scale) ** 2, axis=1)).mean()))
+        if coef is not None:  # the index is a fit of the noise's size, which goes on rising beyond the bins
+            far = 1e6 * levels[:, -1:]
+            knots, levels = (np.hstack([each, each[:, -1:] + far]) for each in (knots, levels))
+        return cls(coef, knots, levels * scale, gain)
 
 
 def may_be_uneven(residuals: np.ndarray) -> bool:

@@ -161,6 +161,11 @@ class Terms:
         """The constants inside the terms. Two of one name are one."""
         return {name: value for each in self._foreigns for name, value in each.parameters.items()}
 
+    def holding(self, *names: str) -> np.ndarray:
+        """Which terms hold any of these constants."""
+        foreigns = {each for each in self._foreigns if not each.parameters.keys().isdisjoint(names)}
+        return np.array([any(each.foreign in foreigns for each in term.factors) for term in self.terms], bool)
+
     def at(self, parameters: Mapping[str, float]) -> "Terms":
         """With these values of the constants."""
         changed = {

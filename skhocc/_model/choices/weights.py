@@ -8,6 +8,7 @@ import numpy as np
 
 from skhocc._inference import Pilot, ratio, select
 from skhocc._inference.pilot import MEDIUM, SMALL
+from skhocc._inference.select import CERTAIN, squared_bias
 from skhocc._inference.subsets import EXACT
 from skhocc._model.choices.pilots import Pilots
 from skhocc._model.equation import of_nodes
@@ -87,7 +88,10 @@ def confirmed(pilot: Pilot, plan: AnyPlan, weights: Weights | None, is_given: bo
     if weights is None or not pilot.strength(weighted):
         return plan
     fits = [pilot.fit(each) for each in (weighted, plan.equation)]
-    if not is_given and select([each.solution.field for each in fits], pilot.share, is_sorted=False):
+    fields = [each.solution.field for each in fits]
+    # Heavy tails, which weights are for, make the plain fit's errors rough. So it must differ beyond doubt.
+    is_moved = squared_bias(fields[0], fields[1], CERTAIN).any()
+    if not is_given and is_moved and select(fields, pilot.share, is_sorted=False):
         return plan
     coverage = ratio(fits[0].strength, fits[1].strength)
     return replace(plan, equation=weighted, coverage=np.where(coverage > 0, coverage, 1))

@@ -11,6 +11,7 @@ from itertools import pairwise
 import numpy as np
 
 from skhocc._inference import Estimate, Solution
+from skhocc._inference.sparse import least_t_value
 from skhocc._model.constraint import Constraint
 from skhocc._model.drift import DriftModel
 from skhocc._model.parameters.start import scale_of
@@ -18,23 +19,26 @@ from skhocc._model.solving import Task
 from skhocc._terms import Foreign, Program, Terms
 
 NUDGE = 1e-5
-MOST_FITS = 10
-LONGEST = 0.7  # the step in a constant's logarithm
+MOST_FITS, MOST_SELECTIONS = 10, 4
+SHORT, LONGEST = 0.05, 0.7  # steps in a constant's logarithm
 SETTLED, SETTLED_LATE = 0.2, 1.0  # standard errors; the automatic choices can change from fit to fit
 
 
 def with_parameters(task: Task, solve: Callable[[Task], DriftModel]) -> DriftModel:
-    """Terms are selected at the constants that all of them give, and those are then fitted again."""
-    dense = replace(task, sparse=False)
-    model = _iterated(dense, dense.solve(), solve)
+    """Selection takes the constants as known, so the two take turns until the terms stay the same."""
     if not task.sparse:
-        return model
-    design, size = model.function.design, len(task.terms)
-    task = replace(task, terms=task.terms.at(design.terms.parameters))
-    selected = solve(_with_slopes(task, np.zeros((len(design.index), size))))
-    used, constants = selected.function.design.by_term(selected.solution.used)
-    kept = replace(task, sparse=False, mask=used[:, :size], constants=constants)
-    model = _iterated(_without_lost_terms(kept, selected), selected, solve)
+        return _iterated(task, task.solve(), solve)
+    nothing, model = np.zeros((len(task.recording.nodes), len(task.terms))), None
+    for _ in range(MOST_SELECTIONS):
+        selected = solve(_with_slopes(task, nothing))
+        if model is not None and np.array_equal(_by_term(model), _by_term(selected)):
+            break
+        model = _iterated(_keeping(task, selected, selected.solution.used), selected, solve)
+        # Other terms may have stood in for a change of the constants.
+        while (used := _less_the_weakest(model)) is not None:
+            model = _iterated(_keeping(task, model, used), model, solve)
+        task = replace(task, terms=task.terms.at(model.function.design.terms.parameters))
+    assert model is not None
     if not np.array_equal(model.function.design.index, selected.function.design.index):
         return model
     return replace(
@@ -42,36 +46,62 @@ def with_parameters(task: Task, solve: Callable[[Task], DriftModel]) -> DriftMod
     )
 
 
-def _without_lost_terms(task: Task, selected: DriftModel) -> Task:
-    """Its constraints, less the terms that selection has found to be zero."""
-    names, nodes = selected.function.design.names(slice(None)), selected.labels
-    used = {(nodes[at], names[at, place]) for at, place in np.argwhere(selected.solution.used)}
+def _by_term(model: DriftModel) -> np.ndarray:
+    return np.column_stack(model.function.design.by_term(model.solution.used))
+
+
+def _less_the_weakest(model: DriftModel) -> np.ndarray | None:
+    """The model's terms without that one, if it is too weak to keep, and the constraints do not name it."""
+    solution, constraints = model.solution, model.plan.constraints
+    may_go = solution.used & ~(constraints.named.reshape(solution.used.shape) if constraints else np.False_)
+    t_values = np.where(may_go, solution.coef.t_value(), np.inf)
+    return solution.used & (t_values > t_values.min()) if t_values.min() < least_t_value(solution) else None
+
+
+def _keeping(task: Task, model: DriftModel, used: np.ndarray) -> Task:
+    """At the model's constants, on these of its terms; the constraints lose the others."""
+    design, nodes = model.function.design, model.labels
+    names, (mask, constants) = design.names(slice(None)), design.by_term(used)
+    kept = {(nodes[at], names[at, place]) for at, place in np.argwhere(used)}
     weights = [
-        {pair: weight for pair, weight in each.named(nodes) if pair in used} for each in task.constraints
+        {pair: weight for pair, weight in each.named(nodes) if pair in kept} for each in task.constraints
     ]
-    pairs = zip(task.constraints, weights, strict=True)
-    return replace(task, constraints=tuple(replace(each, weights=own) for each, own in pairs if own))
+    return replace(
+        task,
+        terms=task.terms.at(design.terms.parameters),
+        sparse=False,
+        mask=mask[:, : len(task.terms)],
+        constants=constants,
+        constraints=tuple(
+            replace(each, weights=own) for each, own in zip(task.constraints, weights, strict=True) if own
+        ),
+    )
 
 
 def _iterated(task: Task, model: DriftModel, solve: Callable[[Task], DriftModel]) -> DriftModel:
     """From the coefficients of this `model`."""
     names, values = list(task.terms.parameters), np.array(list(task.terms.parameters.values()))
     scale, size = scale_of(values), len(task.terms)
+    trial, is_settled = values, False
     for count in range(MOST_FITS):
-        task = replace(task, terms=task.terms.at(dict(zip(names, values.tolist(), strict=True))))
-        model = solve(
-            _with_slopes(task, model.function.design.by_term(model.solution.coef.value)[0][:, :size])
-        )
-        change, is_free = _changes(model.solution, size, len(names))
+        task = replace(task, terms=task.terms.at(dict(zip(names, trial.tolist(), strict=True))))
+        try:
+            model = solve(
+                _with_slopes(task, model.function.design.by_term(model.solution.coef.value)[0][:, :size])
+            )
+        except ValueError:
+            if count:  # the step has left the domain of a term
+                break
+            raise
+        values, (change, is_free) = trial, _changes(model.solution, size, len(names))
         allowed = (SETTLED if count < MOST_FITS // 2 else SETTLED_LATE) * change.stderr + 1e-7 * np.abs(
             values
         )
-        if is_settled := bool(np.all(np.abs(change.value) <= allowed)):
+        step = change.value / np.hypot(scale, values)
+        if is_settled := bool(np.all((np.abs(change.value) <= allowed) & (np.abs(step) < SHORT))):
             values = values + change.value
             break
-        step = change.value / np.hypot(scale, values)
-        if count < MOST_FITS - 1:
-            values = scale * np.sinh(np.arcsinh(values / scale) + step / max(1, np.abs(step).max() / LONGEST))
+        trial = scale * np.sinh(np.arcsinh(values / scale) + step / max(1, np.abs(step).max() / LONGEST))
     terms = model.function.design.terms.at(dict(zip(names, values.tolist(), strict=True)))
     doubt = (
         None
@@ -109,15 +139,7 @@ class _Slopes:
 def _with_slopes(task: Task, coef: np.ndarray) -> Task:
     """As last terms, constant by constant, which are tied to each other across the equations."""
     terms, nodes, values = task.terms, task.recording.nodes, task.terms.parameters
-    holds = np.array(
-        [
-            [
-                any(each.foreign and name in each.foreign.parameters for each in term.factors)
-                for term in terms.terms
-            ]
-            for name in values
-        ]
-    )
+    holds = np.array([terms.holding(name) for name in values])
     at, pairs = np.flatnonzero(holds.any(axis=0)), []
     for name, value in values.items():
         nudge = NUDGE * (abs(value) or 1)

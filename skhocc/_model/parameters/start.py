@@ -1,6 +1,7 @@
 """Where the search for the constants starts: least squares on a few rows, the coefficients eliminated."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg, optimize
@@ -11,75 +12,107 @@ from skhocc._model.solving import Task
 from skhocc._model.step import Step
 from skhocc._moments import Blocks, Whitening, sweep
 from skhocc._runs.table import listing
+from skhocc._terms import Terms
 
 MOST_PARAMETERS = 50
 ROWS = 4096
 FACTORS = (0.1, 10, 0.01, 100)  # of each starting value, that are also tried
 LINEAR = 0.01  # of a starting value: beyond it a constant moves by factors, and within it through zero
+SPREAD = 3  # of a constant's logarithm about its start's
 IDLE = 1e-6  # of the velocities: the effect of a constant that the coefficients can stand in for
+CHANCE = 10  # in the sum of squares over the noise's variance
 
 
 def started(task: Task) -> Task:
-    """With its terms at the best constants for those rows."""
-    names, starts = zip(*task.terms.parameters.items(), strict=True)
-    if len(names) > MOST_PARAMETERS:
-        raise ValueError(f"parameters is limited to {MOST_PARAMETERS} constants; got {len(names)}.")
-    runs, design = task.runs, task.design(task.terms)
-    support, scale = design.support(task.mask, task.constants), scale_of(np.array(starts))
-    step = Step("euler" if task.given.dynamics == "map" or not task.recording.is_forward else "trapezoid")
-    nodes = task.recording.owners if runs.targets is None else None
-    equation = DriftEquation(Whitening.unchanged(design), nodes, runs.dt, step=step)
-    windows = [each for _, each in sweep(runs, equation, sample(runs, Blocks.covering(runs, 16), ROWS))]
+    """With its terms at the best constants for those rows.
 
-    def at(position: np.ndarray) -> dict[str, float]:
-        return dict(zip(names, (scale * np.sinh(position)).tolist(), strict=True))
-
-    def misfit(position: np.ndarray) -> np.ndarray:
-        terms = Whitening.unchanged(design.with_terms(task.terms.at(at(position))))
-        sides = (replace(equation, terms=terms).sides(each) for each in windows)
-        stacked = np.hstack(
-            [
-                (each.stacked * (1 if each.weights is None else each.weights**0.5)).reshape(
-                    len(each.stacked), -1
-                )
-                for each in sides
-            ]
-        )
-        rests = []
-        for each, (used, target) in enumerate(zip(support, stacked[-len(support) :], strict=True)):
-            columns = design.of_equation(each, stacked)[used]
-            basis = linalg.orth(columns.T / (np.linalg.norm(columns, axis=1) + 1e-300), rcond=1e-12)
-            rests.append((target - basis @ (target @ basis)) / (np.linalg.norm(target) or 1))
-        return np.array(rests)
-
-    first = misfit(best := np.arcsinh(starts / scale))
-    sizes = np.linalg.norm(first, axis=1, keepdims=True) + IDLE
-
-    def relative(position: np.ndarray) -> np.ndarray:
-        try:
-            with np.errstate(all="ignore"):
-                return (misfit(position) / sizes).ravel()
-        except ValueError:  # outside the domain of a term
-            return np.full(first.size, 1.0)
-
-    for own in np.eye(len(names)):
-        trials = [best, *(best + np.log(factor) * np.sign(best) * own for factor in FACTORS)]
-        best = min(trials, key=lambda each: np.linalg.norm(relative(each)))
-    found = optimize.least_squares(
-        lambda move: relative(best + move), np.zeros(len(names)), diff_step=1e-6, max_nfev=40
-    )
-    effects, directions = np.linalg.svd(
-        found.jac * np.repeat(sizes, first.shape[1])[:, None], full_matrices=False
-    )[1:]
-    if effects[-1] < IDLE:
-        idle = [name for name, part in zip(names, directions[-1], strict=True) if abs(part) > 0.1]
+    Other terms of the same columns can mimic a change of a constant, which makes false minima. So the best
+    without them stands, unless they lead to a clearly better one.
+    """
+    if len(task.terms.parameters) > MOST_PARAMETERS:
         raise ValueError(
-            f"The data cannot determine {listing(idle)}: near {at(best + found.x)}, coefficients or other "
-            "constants have the same effect, or no equation holds the term. Each term has a coefficient "
-            "already, so leave any factor out of the function; or start nearer."
+            f"parameters is limited to {MOST_PARAMETERS} constants; got {len(task.terms.parameters)}."
         )
-    return replace(task, terms=task.terms.at(at(best + found.x)))
+    search = _Search(task)
+    alone = search.support & np.append(~_rivals(task.terms), [True, True])[search.design.index]
+    found = search.best(alone)
+    if not np.array_equal(alone, search.support):
+        other, rests = search.best(search.support), search.misfit(search.support, found.x)
+        found = other if rests @ rests > 2 * other.cost + CHANCE / search.n_rows else found
+    slopes = found.jac[: -len(found.x)] * np.repeat(search.sizes, search.n_rows)[:, None]
+    effects, directions = np.linalg.svd(slopes, full_matrices=False)[1:]
+    if effects[-1] < IDLE:
+        idle = [
+            name for name, part in zip(task.terms.parameters, directions[-1], strict=True) if abs(part) > 0.1
+        ]
+        raise ValueError(
+            f"The data cannot determine {listing(idle)}: coefficients or other constants have the same "
+            "effect, or no equation holds the term. Each term has a coefficient already, so leave any factor "
+            "out of the function; or start nearer."
+        )
+    return replace(task, terms=search.terms(found.x))
 
 
 def scale_of(values: np.ndarray) -> np.ndarray:
     return np.where(values == 0, 1, LINEAR * np.abs(values))
+
+
+def _rivals(terms: Terms) -> np.ndarray:
+    """Those without constants that read a column which a term with constants reads."""
+    holds, reads = terms.holding(*terms.parameters), terms.reads or [frozenset()] * len(terms)
+    columns = frozenset().union(*(reads[each] for each in np.flatnonzero(holds)))
+    return ~holds & np.array([bool(each & columns) for each in reads])
+
+
+class _Search:
+    """A move is the change of each constant's logarithm, or near zero of the constant itself."""
+
+    def __init__(self, task: Task) -> None:
+        runs, self.design = task.runs, task.design(task.terms)
+        self.support = self.design.support(task.mask, task.constants)
+        self._starts = np.array(list(task.terms.parameters.values()))
+        step = Step("euler" if task.given.dynamics == "map" or not task.recording.is_forward else "trapezoid")
+        nodes = task.recording.owners if runs.targets is None else None
+        self._equation = DriftEquation(Whitening.unchanged(self.design), nodes, runs.dt, step=step)
+        blocks = sample(runs, Blocks.covering(runs, 16), ROWS)
+        self._windows = [each for _, each in sweep(runs, self._equation, blocks)]
+        first = self._rests(self.support, 0 * self._starts)
+        self.sizes, self.n_rows = np.linalg.norm(first, axis=1) + IDLE, first.shape[1]
+
+    def terms(self, move: np.ndarray) -> Terms:
+        scale, terms = scale_of(self._starts), self.design.terms
+        values = scale * np.sinh(np.arcsinh(self._starts / scale) + move)
+        return terms.at(dict(zip(terms.parameters, values.tolist(), strict=True)))
+
+    def best(self, support: np.ndarray) -> optimize.OptimizeResult:
+        """From the start, and from any multiple of it that fits better."""
+        misfit, none = partial(self.misfit, support), 0 * self._starts
+        best = none
+        for own in np.diag(np.sign(self._starts)):
+            trials = [best, *(best + np.log(factor) * own for factor in FACTORS)]
+            best = min(trials, key=lambda each: np.linalg.norm(misfit(each)))
+        fits = (optimize.least_squares(misfit, each, max_nfev=30) for each in [none, best][: 1 + best.any()])
+        return min(fits, key=lambda each: each.cost)
+
+    def misfit(self, support: np.ndarray, move: np.ndarray) -> np.ndarray:
+        """With a pull towards the start, which decides only where the rows do not."""
+        try:
+            with np.errstate(all="ignore"):
+                rests = self._rests(support, move) / self.sizes[:, None]
+        except ValueError:  # outside the domain of a term
+            rests = np.full((len(support), self.n_rows), 1 / IDLE)
+        return np.append(rests, move / (SPREAD * np.sqrt(self.n_rows)))
+
+    def _rests(self, support: np.ndarray, move: np.ndarray) -> np.ndarray:
+        """Each equation's residuals, relative to its velocities."""
+        equation = replace(
+            self._equation, terms=Whitening.unchanged(self.design.with_terms(self.terms(move)))
+        )
+        sides, rests = map(equation.sides, self._windows), []
+        parts = (each.stacked * (1 if each.weights is None else each.weights**0.5) for each in sides)
+        stacked = np.hstack([each.reshape(len(each), -1) for each in parts])
+        for at, (used, target) in enumerate(zip(support, stacked[-len(support) :], strict=True)):
+            columns = self.design.of_equation(at, stacked)[used]
+            basis = linalg.orth(columns.T / (np.linalg.norm(columns, axis=1) + 1e-300), rcond=1e-12)
+            rests.append((target - basis @ (target @ basis)) / (np.linalg.norm(target) or 1))
+        return np.array(rests)
