@@ -12,6 +12,7 @@ from skhocc._estimators.base import read_like
 from skhocc._inference.estimate import NORMAL_95, Estimate
 from skhocc._model.equation import DriftEquation
 from skhocc._model.function import Exponential
+from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.noise.equation import NoiseEquation
 from skhocc._moments import Blocks, sweep
 from skhocc._moments.equation import residuals
@@ -115,6 +116,8 @@ def _binned_residuals(
     """Each bin's mean state, and the mean and the standard error of the fitted equation's residuals."""
     system, coef = model.model_.equation, model.model_.solution.coef.value
     system = replace(system, weights=None)
+    if isinstance(model.model_, LikelihoodModel):  # its noise is white, whatever lag the correlations took
+        system = replace(system, lag=min(system.lag, 1 + system.step.is_inertial))
     if isinstance(system, NoiseEquation) and system.logs is not None:
         system = replace(system, logs=coef)
     if isinstance(system, DriftEquation):  # it may have been fitted to a y
@@ -132,7 +135,7 @@ def _binned_residuals(
         raise ValueError(
             f"There is nothing to bin: X has {len(rows)} usable rows, and bins must be at least 1."
         )
-    earlier = state[rows - model.lag_]
+    earlier = state[rows - system.lag]
     labels = np.unique(
         np.searchsorted(np.quantile(earlier, np.arange(1, bins) / bins), earlier), return_inverse=True
     )[1]

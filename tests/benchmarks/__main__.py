@@ -11,6 +11,7 @@ SUITES = (
     "interfaces",
     "accuracy",
     "short",
+    "inertia",
     "dirty",
     "links",
     "noise",

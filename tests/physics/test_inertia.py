@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -170,3 +171,16 @@ def test_a_pickle_predicts_the_same():
 def test_misuse_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_measured_cells_hop_between_their_islands_as_simulated_ones_do(data):
+    cells = pd.read_csv(data / "cells.csv.gz", index_col=["cell", "frame"]).dropna().iloc[:8000]
+    with warnings.catch_warnings(action="ignore"):
+        model = clone(CUBIC).set_params(basis__order=5).fit(cells)
+    starts = model.states(cells).groupby("cell").first()
+    run = simulate(model, noise_of(model, cells), x0=starts, n_steps=1000, random_state=0)
+
+    def hops(x):
+        return np.sign(x[x.abs() > 20]).groupby(level=0).diff().abs().sum() / len(x)
+
+    assert 0.7 < hops(run["x"]) / hops(cells["x"]) < 1.4

@@ -18,10 +18,11 @@ from skhocc import (
     RegimeSegmenter,
     plot,
 )
-from skhocc.basis import NetworkBasis, PolynomialBasis
+from skhocc.basis import FunctionBasis, NetworkBasis, PolynomialBasis
 from skhocc.datasets import make_oscillators, make_switching_network
 from skhocc.model_selection import TruncationSearch
 from skhocc.preprocessing import velocities
+from tests.physics.systems import growth, positions
 from tests.systems import autoregression, double_well, linear, network
 
 plt.switch_backend("agg")
@@ -154,3 +155,43 @@ def test_the_drift_plot_of_a_map_is_the_same_with_or_without_a_given_y():
     X = autoregression(-0.5, 0.4, 2, 2000)
     plain, given = (plot.drift(HOCCRegressor(PolynomialBasis(1)).fit(X, y), X) for y in (None, velocities(X)))
     assert_allclose(points(given), points(plain), atol=0.01)
+
+
+def test_a_phase_portrait_has_the_models_nullclines_and_fixed_point():
+    model = HOCCRegressor(PolynomialBasis(1)).fit(X := linear().rename(columns={"u": "$u"}) + 3)
+    ax = plot.phase_portrait(model, X)
+    for node, contour in enumerate(each for each in ax.collections if hasattr(each, "allsegs")):
+        assert_allclose(
+            model.predict(pd.DataFrame(contour.allsegs[0][0], columns=X.columns))[:, node], 0, atol=1e-9
+        )
+    assert_allclose(ax.lines[-1].get_xydata(), model.fixed_points()[X.columns])
+    assert [each.get_text() for each in ax.get_legend().get_texts()] == [
+        r"\$u nullcline",
+        "v nullcline",
+        "stable",
+    ]
+    with pytest.raises(ValueError, match="two states"):
+        plot.phase_portrait(HOCCRegressor(PolynomialBasis(1)).fit(WELL), WELL)
+
+
+def test_with_inertia_the_plots_show_positions_and_velocities():
+    X = positions("spring", 3000, 0.2, 0.02)
+    model = HOCCRegressor(PolynomialBasis(1), dynamics="inertial").fit(X)
+    ax = plot.phase_portrait(model, X)
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "x'")
+    assert_allclose(plot.states(model, X).lines[0].get_ydata(), X["x"])
+    x, force = points(plot.drift(model, X, along="x", bins=6))
+    assert np.ptp(x) > 2
+    assert_allclose(force, -x, atol=0.3)
+
+
+def test_the_right_noise_model_takes_the_heavy_tails_out_of_the_residuals():
+    drift = HOCCRegressor(PolynomialBasis(2)).fit(X := growth())
+    noise = NoiseStructureEstimator(FunctionBasis(np.log), drift=FrozenEstimator(drift), link="log").fit(X)
+    before, after = (
+        np.abs(np.diff(plot.residuals(each, X, kind="distribution").lines[-1].get_xydata())).max()
+        for each in (drift, noise)
+    )
+    assert after < 1.2 < 4 < before
+    x, intensity = points(plot.noise(noise, X, bins=30))
+    assert np.median(np.abs(intensity / x**2 - 1)) < 0.08
