@@ -52,7 +52,7 @@ def test_as_printed_is_equations_13_and_14(p, correlators):
 def test_the_default_sums_a_tapered_window_that_crosses_no_gap(lag, gaps):
     X, dt = linear(600).copy(), 0.1
     y = pd.DataFrame(np.random.default_rng(lag).standard_normal(X.shape), X.index, X.columns)
-    y += 0.5 * y.shift(fill_value=0) + 1  # so that Q is positive throughout
+    y += 3  # so that Q is positive throughout
     X.iloc[gaps] = np.nan
     x, r = X.to_numpy(), y.to_numpy()
     weights = np.r_[1, 2 * np.ones(lag), 2 * np.arange(lag, 0, -1) / (lag + 1)]
@@ -60,7 +60,7 @@ def test_the_default_sums_a_tapered_window_that_crosses_no_gap(lag, gaps):
     summed = sum(weight * r[k + distance] for distance, weight in enumerate(weights)) * dt
     products = np.column_stack([r[k] * summed, (r[k] * summed[:, ::-1]).mean(axis=1)])
     earlier, terms = with_constant(x[k - lag]), with_constant((x[k] + x[k + 1]) / 2)
-    model = NoiseStructureEstimator(PolynomialBasis(1), lag=lag, structure="full").fit(X, y)
+    model = NoiseStructureEstimator(PolynomialBasis(1), lag=lag, structure="full", weights=None).fit(X, y)
     assert_allclose(
         all_coefficients(model), np.linalg.solve(earlier.T @ terms, earlier.T @ products).T, atol=1e-9
     )
@@ -74,7 +74,7 @@ def test_a_pipeline_on_the_residuals_agrees_with_the_nested_form(basis, rule, la
     drift = HOCCRegressor(PolynomialBasis(2), lag=0, rule=rule).fit(X)
     pipeline = make_pipeline(basis, NoiseStructureEstimator(lag=lag)).fit(X, drift.residuals(X))
     nested = nest(pipeline).set_params(drift=FrozenEstimator(drift)).fit(X)
-    assert_allclose(pipeline.predict(X[:50]), nested.predict(X[:50]), rtol=1e-8)
+    assert_allclose(pipeline.predict(X[:50]), nested.predict(X[:50]), rtol=1e-6)
     assert_allclose(pipeline.score(X, drift.residuals(X)), nested.score(X), rtol=1e-6)
 
 

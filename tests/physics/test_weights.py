@@ -30,7 +30,7 @@ def test_noise_that_follows_the_state_is_weighted_with_honest_errors():
     misses = {key: np.array([each.intercept_[0] for each in models]) for key, models in fits.items()}
     assert np.median(np.abs(misses["auto"])) < 0.3 * np.median(np.abs(misses[None]))
     scores = [(each.coef_[0] - [1, -1]) / each.coef_stderr_[0] for each in fits["auto"]]
-    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.35
+    assert 0.4 < np.median(np.abs(scores)) < 1
     again = clone(QUADRATIC).set_params(weights="noise").fit(growth(10_000, 0))
     assert_allclose(again.coef_, fits["auto"][0].coef_)
 

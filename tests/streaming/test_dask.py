@@ -62,7 +62,10 @@ def test_the_noise_is_summed_over_partitions():
     lazy, model = (
         dd.from_pandas(X, npartitions=7),
         NoiseStructureEstimator(
-            AbsoluteBasis(), drift=HOCCRegressor(PolynomialBasis(2), lag=1, rule="trapezoid"), lag=2
+            AbsoluteBasis(),
+            drift=HOCCRegressor(PolynomialBasis(2), lag=1, rule="trapezoid", weights=None),
+            lag=2,
+            weights=None,
         ),
     )
     assert relative(clone(model).fit(lazy).coef_, model.fit(X).coef_) < 1e-9
