@@ -21,7 +21,8 @@ from skhocc._model.phase.planning import phase_blocks
 from skhocc._model.phase.score import phase_score
 from skhocc._model.phase.screening import needs_pairwise
 from skhocc._model.phase.significance import link_p_values
-from skhocc._model.phase.solving import fits_directly, solve_phases
+from skhocc._model.phase.solver import fits_directly
+from skhocc._model.phase.solving import solve_phases
 from skhocc._model.phase.unwrap import unwrapped_phases
 from skhocc._model.plan import Given, given_baseline
 from skhocc._parameters import given_weights, is_auto, lag_in_samples, one_of, smoothing_rows
@@ -75,7 +76,7 @@ class PhaseNetworkEstimator(DriftEstimator):
     coupling_ : {"difference", "pairwise"}
         "pairwise" if any pair has general functions.
     pairwise_, locked_ : ndarray of bool of shape (n_nodes, n_nodes)
-        The pairs that have general functions, and those whose coupling cannot be identified.
+        The pairs that have general functions, and those whose relative phase never goes round.
     node_names_ : ndarray of shape (n_nodes,)
     lag_, smoothing_ : int
     baseline_ : dict or None
@@ -161,27 +162,27 @@ class PhaseNetworkEstimator(DriftEstimator):
         check_margins(runs, 0, 1)
 
         layout = Layout(order, _general_pairs(self.coupling, len(nodes)))
-        plan, fit, outliers = solve_phases(source, runs, layout, given, cleaning)
+        plan, solved, outliers = solve_phases(source, runs, layout, given, cleaning)
         locked, wanted = locked_pairs(runs, order), layout
         if is_auto(self.coupling):
-            needed = needs_pairwise(runs, plan.equation, fit.solution.coef.value, phase_blocks(runs, plan))
+            needed = needs_pairwise(
+                runs, plan.equation, solved.fit.solution.coef.value, phase_blocks(runs, plan)
+            )
             wanted = Layout(order, needed & ~locked)
             if wanted.pairwise.any() and fits_directly(wanted):
-                layout, (plan, fit, _) = wanted, solve_phases(source, runs, wanted, given, cleaning)
+                layout, (plan, solved, _) = wanted, solve_phases(source, runs, wanted, given, cleaning)
         model = PhaseModel.of(
             Recording.of(runs, runs.names, nodes, self.dt, cleaning).read_from(source, runs, outliers),
             plan,
-            fit,
+            solved.fit,
             self.sparse,
             layout=layout,
             locked=locked,
-            p_value=None,
+            p_value=link_p_values(plan.prepared(runs), plan, solved, layout),
             pairs_left_out=wanted.pairwise & ~layout.pairwise,
             check_phases=self.check_phases,
         )
-        self._adopt(
-            replace(model, p_value=link_p_values(plan.prepared(runs), plan, model.full, layout)), runs.table
-        )
+        self._adopt(model, runs.table)
 
         self.coupling_ = "pairwise" if layout.pairwise.any() else "difference"
         self.pairwise_, self.locked_ = layout.pairwise.copy(), locked.copy()
@@ -258,7 +259,8 @@ class PhaseNetworkEstimator(DriftEstimator):
         DataFrame
             ``source``, ``target``, ``strength`` (the rms of the coupling function, in radians per unit of
             time), ``p_value``, ``significant``, ``directionality`` (the pair's difference in strength over
-            its sum: 1 if only the source drives) and ``locked``. A locked pair has NaN for the numbers.
+            its sum: 1 if only the source drives) and ``locked``. A locked pair's numbers hold only for the
+            phases that it has visited.
         """
         links = self._fitted.links
         strength = links.strength

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from skhocc._model.inertia import OfStates
 from skhocc._model.levels import blind_to_levels
 from skhocc._model.step import Step
 from skhocc._moments import Sides, Whitening
@@ -75,12 +76,21 @@ class DriftEquation:
         return [each.design for each in (self.terms, self.correlators) if each is not None]
 
     def sides(self, window: Window) -> Sides:
+        return self.sides_less(window)
+
+    def sides_less(
+        self, window: Window, known: np.ndarray | None = None, drift: OfStates = np.asarray
+    ) -> Sides:
+        """With any `drift`, whose values on the window are `known`, taken from the velocities."""
         values, rows = self.terms(window.values), window
         if self.smoothing > 1:
             rows = replace(window, weights=None, length=window.length + self._averaged)
         stacked = np.empty((len(values) + len(self.terms.design.index), values.shape[1], rows.length))
         self.step.mean(rows, values, self.terms, stacked[: len(values)])
         self._velocities(rows, stacked[len(values) :])
+        if known is not None:
+            self.step.mean(rows, known, drift, mean := np.empty_like(stacked[len(values) :]))
+            stacked[len(values) :] -= mean
         cycles = window.runs.cycles if self.baseline.periods else None
         if cycles and cycles.of_residuals.size:
             forces = cycles.at(window.rows, cycles.of_residuals)

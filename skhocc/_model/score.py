@@ -59,11 +59,7 @@ class _LessDrift(DriftEquation):
         return [*super().designs, *self.drift_designs]
 
     def sides(self, window: Window) -> Sides:
-        sides = super().sides(window)
-        targets = sides.stacked[len(sides.correlators) :]
-        self.step.mean(window, self.drift(window.values), self.drift, mean := np.empty_like(targets))
-        targets -= mean
-        return sides
+        return self.sides_less(window, self.drift(window.values), self.drift)
 
 
 _REMEMBERED: dict[tuple, _Test] = {}

@@ -42,6 +42,9 @@ class Bordered:
         bottom = np.concatenate([self.below[..., equation, :, :], self.corner[..., equation, :, :]], axis=-1)
         return np.concatenate([top, bottom], axis=-2)
 
+    def columns(self, equation: int, places: np.ndarray) -> np.ndarray:
+        return self.of_equation(equation)[:, places]
+
     def unshared(self) -> "Bordered":
         """The same matrices, each whole in its corner."""
         corner = np.array([self.of_equation(each) for each in range(len(self.corner))])

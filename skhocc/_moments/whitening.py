@@ -29,6 +29,7 @@ class Whitening:
     inverse: Bordered | None
     tolerance: float
     is_complete: bool  # no term is redundant
+    is_assumed: bool = False  # the factor was not measured
 
     @classmethod
     def unchanged(cls, design: Design, rms: float = 1.0) -> "Whitening":
@@ -36,7 +37,9 @@ class Whitening:
         n_equations, n_own = len(design.index), design.n_own
         below = np.zeros((n_equations, n_own, design.n_shared))
         corner = np.broadcast_to(rms * np.eye(n_own), (n_equations, n_own, n_own))
-        return cls(design, Bordered(np.eye(design.n_shared), below.mT, below, corner), None, TOLERANCE, True)
+        return cls(
+            design, Bordered(np.eye(design.n_shared), below.mT, below, corner), None, TOLERANCE, True, True
+        )
 
     def __call__(self, states: np.ndarray) -> np.ndarray:
         """The working terms at `states`, which are `(n_columns, ...)`."""

@@ -16,6 +16,7 @@ from skhocc.plot._functions import drift, noise
 from skhocc.plot._network import matrix, network
 from skhocc.plot._portrait import phase_portrait
 from skhocc.plot._residuals import residuals
+from skhocc.plot._rhythm import rhythm
 from skhocc.plot._states import states
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "noise",
     "phase_portrait",
     "residuals",
+    "rhythm",
     "states",
     "truncation",
 ]

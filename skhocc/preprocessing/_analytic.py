@@ -9,7 +9,7 @@ Band = tuple[float, float]
 
 BUTTERWORTH_ORDER = 2
 END_CYCLES = 1.5
-FAINT = 0.3  # of the median amplitude
+FAINT = 0.2  # of the median amplitude
 DENSITY_BINS = 2048
 MOST_HARMONICS = 48
 

@@ -24,6 +24,11 @@ class Stretch:
     def at_rows(self, on_grid: np.ndarray) -> np.ndarray:
         return on_grid if self.places is None else np.interp(self.places, np.arange(len(on_grid)), on_grid)
 
+    def on_grid(self, at_rows: np.ndarray) -> np.ndarray:
+        return (
+            at_rows if self.places is None else np.interp(np.arange(len(self.signal)), self.places, at_rows)
+        )
+
 
 def stretches(runs: Runs, column: int) -> Iterator[Stretch]:
     values = runs.values[:, column].astype(float)

@@ -68,7 +68,9 @@ def test_the_noise_is_summed_over_partitions():
             weights=None,
         ),
     )
-    assert relative(clone(model).fit(lazy).coef_, model.fit(X).coef_) < 1e-9
+    errors = np.abs(clone(model).fit(lazy).coef_ - model.fit(X).coef_).max(axis=1)
+    assert errors.min() < 1e-7  # the others are kept positive, by errors that depend on the blocks
+    assert errors.max() < 0.1
     assert relative(NoiseStructureEstimator(AbsoluteBasis()).fit(lazy).coef_, model.coef_) < 0.05
 
 

@@ -15,8 +15,9 @@ def concerns(model: "PhaseModel") -> list[str]:
     if model.locked.any():
         found.append(
             f"These pairs are locked: {_pairs(model, model.locked)}. Their relative phase never covers the "
-            "circle, so their coupling and their natural frequencies are unidentified, and their links with "
-            "others are blurred. It takes a record in which they slip; if both measure one rhythm, drop one."
+            "circle, so their natural frequencies are unidentified, their coupling is known only near that "
+            "phase, and their links with others are blurred. It takes a record in which they slip; if both "
+            "measure one rhythm, drop one."
         )
     if model.pairs_left_out.any():
         found.append(

@@ -8,6 +8,7 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import linalg
 
 from skhocc._inference import Fit, System
 from skhocc._inference.fit import fit_residuals
@@ -45,6 +46,10 @@ class Inverses(Bordered):
 
     def of_equation(self, equation: int) -> np.ndarray:
         return np.linalg.inv(self.corner[equation].astype(float))
+
+    def columns(self, equation: int, places: np.ndarray) -> np.ndarray:
+        inverse = self.corner[equation]
+        return linalg.solve(inverse, np.eye(len(inverse), dtype=inverse.dtype)[:, places]).astype(float)
 
     def __matmul__(self, vectors: np.ndarray) -> np.ndarray:
         product = np.empty(vectors.shape)
@@ -124,6 +129,8 @@ def residual_sums(runs: Runs, residuals: ResidualEquation, blocks: Blocks) -> np
 def _thinned_inverses(runs: Runs, equation: ResidualEquation) -> Inverses:
     (n_nodes, size), order = equation.coupling.coef.shape, equation.coupling.order
     rows = runs.spread_rows(max(THINNED_ROWS, ROWS_PER_TERM * size), equation.before, equation.after)
+    # Smoothed rows lie further from their correlators, by half the smoothing.
+    first, rows = rows - equation.before, rows + equation.smoothing // 2
     window = runs.window(rows, 1, 0, equation.step.span)
     # The rule's weight on each row of a span is its mean of a value that is 1 at that row alone.
     ones = np.broadcast_to(
@@ -135,13 +142,15 @@ def _thinned_inverses(runs: Runs, equation: ResidualEquation) -> Inverses:
         weights *= window.steps[:, : equation.step.span].mean(axis=1, keepdims=True) / runs.dt
     weights = (weights * runs.count(equation.before, equation.after) / len(rows)).astype(np.float32)
     earlier, *later = (
-        np.ascontiguousarray(waves_of(runs.values[rows + offset].T, order).T)
-        for offset in (-equation.before, *range(equation.step.span + 1))
+        np.ascontiguousarray(waves_of(runs.values[each].T, order).T)
+        for each in (first, *(rows + offset for offset in range(equation.step.span + 1)))
     )
     inverses, own = np.empty((n_nodes, size, size), np.float32), np.ones((n_nodes, len(rows)))
     if equation.weights:
-        own = equation.weights(runs.values[rows - equation.before].T % math.tau)
-    own = (own if runs.importance is None else own * runs.importance[rows]).astype(np.float32)
+        own = equation.weights(runs.values[first].T % math.tau)
+    own = (own if runs.importance is None else own * runs.importance[first + equation.before]).astype(
+        np.float32
+    )
     for target, sources in enumerate(sources_by_place(n_nodes)):
         terms = sum(_terms(waves, target, weight) for waves, weight in zip(later, weights, strict=True))
         matrix = _terms(earlier, target, own[target, :, None]).T @ terms

@@ -12,6 +12,12 @@ RAREST = 0.005  # the share of the rows below which a quarter of the circle coun
 LOOSEST = 0.25  # an angle that avoids a quarter of the circle, and is even elsewhere, has a coherence of 0.3
 
 
+def coherences(runs: Runs) -> np.ndarray:
+    """The size of the mean of `exp(i (a - b))`, for each pair."""
+    waves = np.exp(1j * runs.values[runs.spread_rows(SAMPLE_ROWS)])
+    return np.abs(waves.T @ waves.conj()) / len(waves)
+
+
 def locked_pairs(runs: Runs, order: int) -> np.ndarray:
     """A symmetric mask of the pairs for which some `m a - n b`, up to `order`, avoids part of the circle."""
     phases = runs.values[runs.spread_rows(SAMPLE_ROWS)].T

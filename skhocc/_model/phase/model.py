@@ -45,8 +45,7 @@ class PhaseModel(DriftModel):
         for target, entangled in enumerate(full.entangled):
             if entangled.any():
                 p_value[target, [entangled[places].any() for places in self.layout.places(target)]] = np.nan
-        p_value[self.locked] = np.nan
-        return Links(names, names, np.where(self.locked, np.nan, strength), p_value, {})
+        return Links(names, names, strength, p_value, {})
 
     @property
     def concerns(self) -> list[str]:

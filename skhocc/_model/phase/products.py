@@ -104,25 +104,14 @@ class ResidualEquation(DriftEquation):
         """The residuals of `coef` under the rule and at the lag of `equation`."""
         nodes = tuple(range(len(coef)))
         constant = Whitening.unchanged(Design(Terms((), ()), nodes))
-        return cls(
-            constant,
-            nodes,
-            equation.dt,
-            equation.before,
-            equation.step,
-            weights=equation.weights,
-            coupling=Coupling(coef),
-        )
+        same = {name: getattr(equation, name) for name in ("dt", "lag", "step", "smoothing", "weights")}
+        return cls(constant, nodes, **same, coupling=Coupling(coef))
 
     def sides(self, window: Window) -> Sides:
-        sides, waves = super().sides(window), waves_of(window.values, self.coupling.order)
-        mean = np.empty_like(sides.stacked[1:])
-        self.step.mean(window, self.coupling(waves), self.coupling, mean)
-        sides.stacked[1:] -= mean
-        return replace(
-            sides,
-            correlators=window.earlier(self.lag, lambda states: waves_of(states, self.coupling.order), waves),
-        )
+        waves = waves_of(window.values, self.coupling.order)
+        sides = self.sides_less(window, self.coupling(waves), self.coupling)
+        earlier = window.earlier(self.lag, lambda states: waves_of(states, self.coupling.order), waves)
+        return replace(sides, correlators=earlier)
 
 
 def weighted_residuals(sides: Sides) -> np.ndarray:

@@ -1,109 +1,54 @@
 """A p-value for each link that holds on short records and on smooth phases.
 
-Phases from a filter or from markers have few independent values in a cycle, so a fit absorbs much of the
-noise and its own error bars are too small. A score test does not suffer from that: it asks whether the
-residuals of the fit *without* the source still follow the source's harmonics, block after block.
+Phases are slow, and smoothed ones have few independent values in a cycle. So a fit with all sources absorbs
+much of the noise, and its own error bars are too small. Each source is therefore tested around the few that
+the target needs: by whether the residuals without it still follow its harmonics, block after block.
 """
 
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from skhocc._inference import Estimate, Solution
+from skhocc._inference import Estimate
+from skhocc._inference.estimate import degrees_of_freedom
 from skhocc._inference.links import link_p_value
-from skhocc._model.equation import DriftEquation
+from skhocc._inference.select import CERTAIN
 from skhocc._model.phase.layout import Layout
+from skhocc._model.phase.locking import coherences
 from skhocc._model.phase.planning import count_cycles, is_smooth, is_white, phase_blocks, smoothing_span
+from skhocc._model.phase.solver import Solved, solve
 from skhocc._model.plan import Plan
-from skhocc._moments import Blocks, Moments, Whitening, sum_moments
+from skhocc._model.random_walk import WALK_ERRORS
 from skhocc._runs import Runs
 
-ROWS_PER_TERM = 100
-CYCLES_PER_TERM = 50
-MOST_CELLS = 1 << 25
-MOST_PRODUCTS = 1e12
+NEEDED = 0.01  # the p-value below which a source is in the model that the others are tested around
+VALUES_PER_CYCLE = 2
+MOST_ROUNDS = 5
 ECHOING = 0.05  # the p-value of a link strong enough to have an echo
 LOUDEST_ECHO = 0.5  # with its sampling error, relative to the link
 RIDGE = 1e-10  # keeps terms that locked pairs make collinear from stopping the other links' tests
 
 
-def link_p_values(runs: Runs, plan: Plan, full: Solution, layout: Layout) -> np.ndarray:
-    """By score tests, unless the record is so long that the cheaper Wald tests agree with them."""
-    n_rows, size = full.counts.sum(), layout.n_places
-    blocks = phase_blocks(runs, plan)
-    is_long = n_rows > ROWS_PER_TERM * size if is_white(plan) else count_cycles(runs) > CYCLES_PER_TERM * size
-    if (
-        plan.equation.baseline
-        or len(blocks) * size**2 > MOST_CELLS
-        or n_rows * layout.n_nodes * size**2 > MOST_PRODUCTS
-    ):
-        return wald_p_values(full.coef, layout)
-    if is_long:
-        p_value = wald_p_values(full.coef, layout)
-    else:
-        p_value = score_p_values(runs, plan.equation, layout, blocks, ~np.eye(layout.n_nodes, dtype=bool))
+def link_p_values(runs: Runs, plan: Plan, solved: Solved, layout: Layout) -> np.ndarray:
+    """`[target, source]`."""
+    # A phase difference that seldom goes round may be a random walk, which seems to return.
+    widening = 1 + (WALK_ERRORS - 1) * coherences(runs)
+    n_values = np.inf if is_white(plan) else VALUES_PER_CYCLE * count_cycles(runs)
+    tests = SourceTests(solved, layout, widening, n_values * solved.fit.counts.sum() / runs.count(0, 1))
+    needed, p_value = tests.selected()
+    p_value = tests.without_each(needed, needed & (p_value > CERTAIN), p_value)
     span = smoothing_span(runs)
-    if not is_smooth(plan) or plan.equation.lag >= span or runs.count(span, 2) < n_rows / 2:
+    if not is_smooth(plan) or plan.equation.lag >= span or runs.count(span, 2) < runs.count(0, 1) / 2:
         return p_value
     # What may be the echo of a stronger link the other way must also show from beyond the smoothing.
-    strength = layout.strengths(full.coef.value)
-    may_be_echo = (p_value.T < ECHOING) & (strength < LOUDEST_ECHO * strength.T)
-    return np.fmax(
-        p_value, score_p_values(runs, replace(plan.equation, lag=span), layout, blocks, may_be_echo)
+    strength = layout.strengths(tests.coef(needed | (p_value < ECHOING)))
+    may_be_echo = (np.fmax(p_value, p_value.T) < ECHOING) & (strength < LOUDEST_ECHO * strength.T)
+    if not may_be_echo.any():
+        return p_value
+    later = replace(
+        tests, solved=solve(runs, layout, replace(plan.equation, lag=span), phase_blocks(runs, plan))
     )
-
-
-def wald_p_values(coef: Estimate, layout: Layout) -> np.ndarray:
-    """From the coefficients and their errors, `[target, source]`: right where rows far outnumber terms."""
-    p_value = np.full(layout.pairwise.shape, np.nan)
-    for target in range(layout.n_nodes):
-        places = layout.places(target)
-        for kind in np.unique(layout.pairwise[target]):
-            sources = np.setdiff1d(np.flatnonzero(layout.pairwise[target] == kind), target)
-            if len(sources):
-                links = coef.at(target, np.array([places[source] for source in sources]))
-                p_value[target, sources] = link_p_value(
-                    links, harmonic_weights(layout.harmonics(target, sources[0]))
-                )
-    return p_value
-
-
-def score_p_values(
-    runs: Runs, equation: DriftEquation, layout: Layout, blocks: Blocks, tested: np.ndarray
-) -> np.ndarray:
-    """The larger p-value of two score tests, with and without the other oscillators, `[target, source]`.
-
-    The first rules out indirect links. The second guards against a model too rich for the record.
-    """
-    p_value = np.full(layout.pairwise.shape, np.nan)
-    counts = blocks.counts(runs, equation.before, equation.after)
-    for target in np.flatnonzero(tested.any(axis=1)).tolist():
-        terms = Whitening.unchanged(layout.design(runs.names, [target]))
-        moments = sum_moments(
-            runs,
-            replace(
-                equation,
-                terms=terms,
-                nodes=(target,),
-                weights=equation.weights and equation.weights.of_equation(target),
-            ),
-            blocks,
-            apart=True,
-        )
-        places = layout.places(target)
-        whole = _Restricted(moments, np.arange(moments.vector.shape[-1]))
-        for source in np.flatnonzero(tested[target]).tolist():
-            pair = _Restricted(moments, np.concatenate([[0], places[target], places[source]]))
-            p_value[target, source] = np.max(
-                [
-                    link_p_value(
-                        Estimate.of_sums(model.scores(places[source]), counts[:, None]),
-                        harmonic_weights(layout.harmonics(target, source)),
-                    )
-                    for model in (whole, pair)
-                ]
-            )
-    return p_value
+    return np.fmax(p_value, later.without_each(needed, may_be_echo, p_value))
 
 
 def harmonic_weights(harmonics: np.ndarray) -> np.ndarray:
@@ -112,20 +57,98 @@ def harmonic_weights(harmonics: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-class _Restricted:
-    """One equation on some of its places, in ascending order, from the moments of each block."""
+@dataclass
+class SourceTests:
+    """Masks are `[target, source]`. Sums and matrices are taken back to the terms' own coordinates."""
 
-    def __init__(self, moments: Moments, places: np.ndarray) -> None:
-        self.places = places
-        self.matrices = moments.matrix.of_equation(0)[:, places[:, None], places]
-        self.vectors = moments.vector[:, 0, places]
-        total = self.matrices.sum(axis=0)
-        self.inverse = np.linalg.inv(total + RIDGE * total[0, 0] * np.eye(len(places)))
-        self.coef = self.inverse @ self.vectors.sum(axis=0)
+    solved: Solved
+    layout: Layout
+    widening: np.ndarray  # of each pair's errors
+    n_values: float  # that are independent, in each oscillator's residuals
+    _columns: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)
 
-    def scores(self, tested: np.ndarray) -> np.ndarray:
-        """Each block's sum of the tested correlators, less what the others explain, times the residuals."""
-        at = np.searchsorted(self.places, tested)
-        corner = np.linalg.pinv(self.inverse[np.ix_(at, at)])
-        restricted = self.coef - self.inverse[:, at] @ (corner @ self.coef[at])
-        return (self.vectors - self.matrices @ restricted) @ (corner @ self.inverse[at]).T
+    def selected(self) -> tuple[np.ndarray, np.ndarray]:
+        """The sources that each target needs, and all p-values around those.
+
+        A round adds the clearest few, and drops only the weakest, since sources can stand in for each other.
+        """
+        needed = np.zeros(self.widening.shape, bool)
+        for _ in range(MOST_ROUNDS):
+            tested, p_value = needed, self.around(needed, ~np.eye(len(needed), dtype=bool))
+            gains, losses = (
+                np.where(each, np.nan_to_num(p_value, nan=1), np.nan) for each in (~needed, needed)
+            )
+            ranks = np.argsort(np.argsort(gains, axis=1), axis=1)
+            is_new = (gains < NEEDED) & (ranks < 4 + 2 * needed.sum(axis=1, keepdims=True))
+            is_idle = (losses > NEEDED) & (losses >= np.fmax.reduce(losses, axis=1, keepdims=True) ** 2)
+            if np.array_equal(needed := (needed | is_new) & ~is_idle, tested):
+                break
+        return tested, p_value
+
+    def without_each(self, needed: np.ndarray, tested: np.ndarray, p_value: np.ndarray) -> np.ndarray:
+        """With those `tested` anew, one of each target's at a time, on the residuals without it."""
+        for turn in range(1, tested.sum(axis=1).max() + 1):
+            own = tested & (np.cumsum(tested, axis=1) == turn)
+            p_value = np.where(own, self.around(needed & ~own, own), p_value)
+        return p_value
+
+    def coef(self, sources: np.ndarray) -> np.ndarray:
+        """Of the fit on these alone."""
+        fit, coef = self.solved.fit, np.zeros(self.solved.fit.system.support.shape)
+        for target, own in enumerate(sources):
+            places, _, inverse = self._restricted(target, own)
+            coef[target, places] = inverse @ self._plain(target, fit.system.total.vector[target])[places]
+        return coef
+
+    def around(self, sources: np.ndarray, tested: np.ndarray) -> np.ndarray:
+        """Each `tested` source: by its coefficients if it is among the `sources`, and else by its scores."""
+        coef, counts, p_value = self.coef(sources), self.solved.fit.counts, np.full(tested.shape, np.nan)
+        all_sums, dof = self.solved.sums(coef), degrees_of_freedom(counts)
+        for target in np.flatnonzero(tested.any(axis=1)).tolist():
+            (places, columns, inverse), each = (
+                self._restricted(target, sources[target]),
+                self.layout.places(target),
+            )
+            sums = self._plain(target, all_sums[:, target])
+            changes = sums[:, places] @ inverse.T
+            sums = sums - changes @ columns.T
+            value = sums.sum(axis=0)
+            influence = sums - np.outer(counts / counts.sum(), value)
+            value[places], influence[:, places] = coef[target, places], changes
+            left = max(1 - len(places) / self.n_values, 0.5)  # of the noise, by the fit
+            influence *= self.solved.fit.inflation * np.sqrt((1 + 1 / dof) / left)
+            for kind in np.unique(self.layout.pairwise[target]):
+                if len(at := np.flatnonzero(tested[target] & (self.layout.pairwise[target] == kind))):
+                    cells = np.array([each[source] for source in at])
+                    errors = influence[:, cells] * self.widening[target, at, None]
+                    weights = harmonic_weights(self.layout.harmonics(target, at[0]))
+                    p_value[target, at] = link_p_value(
+                        Estimate(value[cells], errors, errors[:0], left * dof), weights
+                    )
+        return p_value
+
+    def _restricted(self, target: int, sources: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The places of the fit on these sources, their columns of the matrix, and the inverse on them."""
+        each = self.layout.places(target)
+        places = np.sort(
+            np.concatenate([[0], each[target], *(each[source] for source in np.flatnonzero(sources))])
+        )
+        known, columns = self._columns.get(target, (places[:0], np.empty(0)))
+        if not np.isin(places, known).all():
+            known, system = np.union1d(known, places), self.solved.fit.system
+            if system.terms.inverse is None:
+                columns = system.total.matrix.columns(target, known)
+            else:
+                factor = system.terms.factor.of_equation(target)
+                columns = factor.T @ system.total.matrix.of_equation(target) @ factor[:, known]
+            self._columns[target] = known, columns
+        columns = columns[:, np.searchsorted(known, places)]
+        return (
+            places,
+            columns,
+            np.linalg.inv(columns[places] + RIDGE * abs(columns[0, 0]) * np.eye(len(places))),
+        )
+
+    def _plain(self, target: int, sums: np.ndarray) -> np.ndarray:
+        terms = self.solved.fit.system.terms
+        return sums if terms.inverse is None else sums @ terms.factor.of_equation(target)
