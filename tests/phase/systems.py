@@ -6,7 +6,7 @@ import pandas as pd
 from skhocc.preprocessing import PhaseExtractor
 
 FREQUENCIES = (1.0, 1.17, 0.83, 1.37)  # cycles per unit of time
-SETTINGS = ("band-pass", "no band", "markers")
+SETTINGS = ("defaults", "band-pass", "no band", "markers")
 
 
 def framed(values, dt):
@@ -50,6 +50,8 @@ def extracted(phases, setting, frequencies=FREQUENCIES, seed=0):
     """The phases as `PhaseExtractor` finds them again in signals, under one of `SETTINGS`."""
     if setting == "markers":
         return PhaseExtractor("peaks").fit_transform(spikes(phases, seed))
+    if setting == "defaults":
+        return PhaseExtractor().fit_transform(distorted(phases, seed))
     bands = {column: (0.6 * each, 1.4 * each) for column, each in enumerate(frequencies)}
-    extractor = PhaseExtractor("hilbert", band=bands if setting == "band-pass" else None)
+    extractor = PhaseExtractor("hilbert", band=bands if setting == "band-pass" else None, crosstalk=None)
     return extractor.fit_transform(distorted(phases, seed))

@@ -58,7 +58,7 @@ def choose_lag(pilots: Pilots, first: DriftEquation, is_fixed: bool) -> LagPath:
             tried.append(equation)
             yield pilot.fit(equation).solution.field
 
-    least = sum(lag < FADINGS * pilots.rounding_memory for lag in LAGS[first.lag :])
+    least = sum(lag < max(FADINGS * pilots.rounding_memory, pilots.least_lag) for lag in LAGS[first.lag :])
     is_expected = p_value < LENIENT or least > 0
     best = select(
         path(), pilot.share, is_expected=is_expected, ahead=3 if is_expected or first.lag else 1, least=least

@@ -26,6 +26,7 @@ class Pilots:
     support: np.ndarray
     owners: tuple[int, ...] | None  # each equation's column, where X holds the states
     blocks: Blocks | None = None  # to draw the rows from, instead of the usual ones
+    least_lag: float = 0  # shorter ones are known to be biased
     _pilots: dict[tuple[int, int], Pilot] = field(default_factory=dict, init=False)
     _autocovariances: dict[tuple, Autocovariance] = field(default_factory=dict, init=False)
 

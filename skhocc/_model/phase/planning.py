@@ -11,9 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from skhocc._inference.fit import affordable
-from skhocc._inference.pilot import MEDIUM
-from skhocc._model.choices import Pilots, plan_drift, plan_recording
-from skhocc._model.choices.lag import lag_evidence
+from skhocc._model.choices import Pilots, plan_recording
 from skhocc._model.choices.weights import with_weights
 from skhocc._model.equation import DriftEquation
 from skhocc._model.phase.layout import Layout
@@ -23,7 +21,6 @@ from skhocc._moments.blocks import MOST_BLOCKS
 from skhocc._runs import Runs
 
 SMOOTH = 0.3  # the correlation of successive residuals
-STRONG = 0.6  # the correlators' strength that a longer lag must keep
 ROWS_PER_LAG = 100  # on a shorter record the echo is lost in the noise, and power matters more
 FEWEST_BLOCKS = 12
 PIECES_PER_TERM = 4
@@ -38,34 +35,14 @@ def plan_phases(runs: Runs, layout: Layout, given: Given, targets: tuple[int, ..
     pieces = min(PIECES_PER_TERM * layout.n_places, runs.count(0, 1) // SHORTEST_PIECE)
     blocks = Blocks.of_length(runs, runs.count(0, 1) // pieces) if pieces > MOST_BLOCKS else None
     pilots = Pilots(runs, equation, design.support(), targets, blocks)
-    return with_weights(pilots, _past_the_smoothing(pilots, given), given, are_phases=True)
-
-
-def _past_the_smoothing(pilots: Pilots, given: Given) -> Plan:
-    plan, runs, equation = plan_recording(pilots, given), pilots.runs, pilots.equation
-    if plan.equation.baseline or plan.longest_bridge:
-        equation = replace(equation, baseline=plan.equation.baseline)
-        pilots = replace(pilots, runs=plan.prepared(runs), equation=equation)
+    plan = plan_recording(pilots, given)
     is_open = plan.path.alternatives or plan.is_correlated or (is_smooth(plan) and plan.path.lag <= 1)
-    if given.lag is not None or not is_open or is_white(plan):
-        return plan
-    # The lag is then two cycles, or as near to that as the record's length and its noise allow.
-    pilot, span = pilots.of(MEDIUM), smoothing_span(runs)
-    lag = min(runs.count(0, 1) // ROWS_PER_LAG, span)
-    while lag > max(plan.path.lag, span / 20):
-        half, whole = (replace(equation, lag=each, step=plan.equation.step) for each in (lag // 2, lag))
-        if pilot.strength(whole) > STRONG and pilot.strength(half):
-            path = lag_evidence(pilots, pilot, whole, [half, whole], [half])
-            longer = plan_drift(pilots, replace(given, lag=lag, smoothing=given.smoothing or 1))
-            return replace(
-                longer,
-                path=path,
-                longest_bridge=plan.longest_bridge,
-                coverage=plan.coverage,
-                rough=plan.rough,
-            )
-        lag //= 2
-    return plan
+    # The nearest lag on the selector's path to two cycles, or to what the record's length allows.
+    least = min(runs.count(0, 1) / ROWS_PER_LAG, smoothing_span(runs)) / math.sqrt(2)
+    if given.lag is None and is_open and not is_white(plan) and plan.path.lag < least:
+        pilots.least_lag = least
+        plan = plan_recording(pilots, replace(given, baseline=plan.equation.baseline))
+    return with_weights(pilots, plan, given, are_phases=True)
 
 
 def is_white(plan: Plan) -> bool:

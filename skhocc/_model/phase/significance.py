@@ -32,7 +32,7 @@ RIDGE = 1e-10  # keeps terms that locked pairs make collinear from stopping the 
 def link_p_values(runs: Runs, plan: Plan, solved: Solved, layout: Layout) -> np.ndarray:
     """`[target, source]`."""
     # A phase difference that seldom goes round may be a random walk, which seems to return.
-    widening = 1 + (WALK_ERRORS - 1) * coherences(runs)
+    widening = 1 + (WALK_ERRORS - 1) * coherences(runs) ** 1.5
     n_values = np.inf if is_white(plan) else VALUES_PER_CYCLE * count_cycles(runs)
     tests = SourceTests(solved, layout, widening, n_values * solved.fit.counts.sum() / runs.count(0, 1))
     needed, p_value = tests.selected()
