@@ -15,7 +15,7 @@ from skhocc._inference.estimate import ratio
 from skhocc._model import Recording
 from skhocc._model.phase import diagnostics
 from skhocc._model.phase.layout import Layout
-from skhocc._model.phase.locking import locked_pairs
+from skhocc._model.phase.locking import LOOSEST, coherences, locked_pairs
 from skhocc._model.phase.model import PhaseModel
 from skhocc._model.phase.planning import phase_blocks
 from skhocc._model.phase.score import phase_score
@@ -138,7 +138,7 @@ class PhaseNetworkEstimator(DriftEstimator):
         y : ignored
             The velocities are always those of the unwrapped phases.
         sample_weight : array-like of shape (n_rows,), optional
-            How much the step from each row counts. A row of weight zero is read as empty.
+            How much each row counts, as in :meth:`HOCCRegressor.fit`.
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
         """
@@ -171,6 +171,7 @@ class PhaseNetworkEstimator(DriftEstimator):
             wanted = Layout(order, needed & ~locked)
             if wanted.pairwise.any() and fits_directly(wanted):
                 layout, (plan, solved, _) = wanted, solve_phases(source, runs, wanted, given, cleaning)
+        is_untested = locked & ~layout.pairwise & (coherences(runs) < LOOSEST)  # no term has their angle
         model = PhaseModel.of(
             Recording.of(runs, runs.names, nodes, self.dt, cleaning).read_from(source, runs, outliers),
             plan,
@@ -178,7 +179,7 @@ class PhaseNetworkEstimator(DriftEstimator):
             self.sparse,
             layout=layout,
             locked=locked,
-            p_value=link_p_values(plan.prepared(runs), plan, solved, layout),
+            p_value=np.where(is_untested, np.nan, link_p_values(plan.prepared(runs), plan, solved, layout)),
             pairs_left_out=wanted.pairwise & ~layout.pairwise,
             check_phases=self.check_phases,
         )
@@ -260,7 +261,7 @@ class PhaseNetworkEstimator(DriftEstimator):
             ``source``, ``target``, ``strength`` (the rms of the coupling function, in radians per unit of
             time), ``p_value``, ``significant``, ``directionality`` (the pair's difference in strength over
             its sum: 1 if only the source drives) and ``locked``. A locked pair's numbers hold only for the
-            phases that it has visited.
+            phases that it has visited, and it has no p-value unless it is locked one to one.
         """
         links = self._fitted.links
         strength = links.strength

@@ -26,7 +26,10 @@ def estimated_states(problem: Problem, coef: np.ndarray, is_causal: bool = False
             f"{MOST_CELLS * len(series) // problem.cells:,} rows at a time; got {size} and {len(series):,}."
         )
     if series.is_explained.sum(axis=0).min() < FEWEST_ROWS:
-        raise ValueError(f"states needs {FEWEST_ROWS} steps of each node, to tell how noisy it is.")
+        raise ValueError(
+            f"Estimating the states needs {FEWEST_ROWS} steps of each node, to tell how noisy it is."
+            + " For fewer rows, give their velocities, too." * bool(series.velocities)
+        )
     most = int(np.clip(PILOT_PRODUCTS / len(series.states) ** 4, 200, 5000))
     pilot = replace(problem, series=series.thinned(most))
     last = maximise(pilot, pilot.start(coef), fixed, PASSES, 0.1)

@@ -28,9 +28,12 @@ TaskWith = Callable[[Delays], Task]
 def find_delays(task_with: TaskWith) -> Delays:
     plain, found = task_with(Delays()), Delays()
     rows, reach = rows_with_a_past(plain.runs, FARTHEST, len(plain.terms))
-    if len(rows) < FEWEST_ROWS or not reach:
+    # With inertia, a node's recent past is little but its position and velocity.
+    states = plain.recording.state_columns("delays") if plain.runs.positions else []
+    columns = [each for each in range(len(plain.runs.names)) if each not in states]
+    if len(rows) < FEWEST_ROWS or not reach or not columns:
         return found
-    search = _Search(task_with, plain, rows, reach)
+    search = _Search(task_with, plain, rows, reach, columns)
     for _ in range(MOST_FOUND):
         more, is_clear = search.with_another(found)
         if more == found or (not is_clear and set(more := search.needed(more, lag=1)) <= set(found)):
@@ -49,6 +52,7 @@ class _Search:
     plain: Task
     rows: np.ndarray
     reach: int
+    columns: list[int]
 
     def with_another(self, found: Delays) -> tuple[Delays, bool]:
         """And whether the scan leaves no doubt of it."""
@@ -57,8 +61,7 @@ class _Search:
             return found, False
         scan = Scan.of(pilots.runs, self.rows, residuals, lag)
         (is_clear, gain, delay), column = max(
-            (self._proposal(scan, each, plan.equation.step, lag), each)
-            for each in range(len(self.plain.runs.names))
+            (self._proposal(scan, each, plan.equation.step, lag), each) for each in self.columns
         )
         if not (is_clear or (gain and lag)):
             return found, False

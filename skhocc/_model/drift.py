@@ -144,13 +144,14 @@ class DriftModel:
             "Intervals": f"{100 * (1 - alpha):g}%, from {np.count_nonzero(counts)} blocks",
         }
 
-    def states(self, runs: Runs, is_causal: bool = False) -> np.ndarray:
-        """The rows, with the nodes' best estimates in place of what was measured."""
+    def states(self, runs: Runs, is_causal: bool = False, most: int | None = None) -> np.ndarray:
+        """The rows, with the nodes' best estimates in place of what was measured; NaN beyond `most`."""
         if runs.delays:
             check_margins(runs, 0, 1)
         series = Series.of(runs, tuple(self.recording.node_columns("states")))
+        series = series.thinned(most or len(series))
         problem = Problem.of(series, self.function.design, self.step.is_map, self.step.held)
-        values = runs.observed
+        values = runs.observed if most is None else np.full(runs.values.shape, np.nan)
         values[series.rows[:, None], series.states] = estimated_states(
             problem, self.solution.coef.value, is_causal
         )

@@ -103,7 +103,7 @@ class DriftEquation:
             for doubling in [*range(self.smoothing.bit_length() - 1)] * self.step.passes:
                 stacked = stacked[..., : -(2**doubling)] + stacked[..., 2**doubling :]
             weights = window.weights
-        correlators, weights = self.correlators or self.terms, window.weighing(weights)
+        correlators, weights = self.correlators or self.terms, window.weighing(weights, self.lag)
         earlier = window.earlier(self.lag, correlators, values if self.correlators is None else None)
         if cycles:
             earlier = earlier - correlators.of_values(

@@ -1,7 +1,8 @@
 """Columns that cannot be nodes, and would give a wrong model without a word."""
 
+import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from skhocc._runs.runs import PROBE_ROWS, Runs
 from skhocc._runs.table import row_slices
 
 FEWEST_EVENTS = 8
+WRAP_ROWS = 1 << 15
 
 
 def check_nodes(runs: Runs, nodes: Sequence[int], *, may_be_linear: bool = False) -> None:
@@ -159,3 +161,16 @@ def _is_label(runs: Runs, node: int) -> bool:
     others = replace(runs, values=np.delete(runs.values, node, axis=1)).cut_after(ends)
     seams = Seams.of(others) if others.values.size else None
     return len(ends) < len(moves) / 2 or (seams is not None and seams.bound is not None)
+
+
+def wrapped_columns(runs: Runs, columns: Iterable[int]) -> list[int]:
+    """Those that fill a circle of 2 pi, and jump across it among small steps."""
+    spans = np.ptp(runs.table.extremes, axis=0)
+    found = [each for each in columns if 0.9 * math.tau < spans[each] < 1.001 * math.tau]
+    rows = runs.spread_rows(WRAP_ROWS if found else 0, after=1)[:, None]
+    steps = np.nan_to_num(np.abs(runs.values[rows + 1, found].astype(float) - runs.values[rows, found]))
+    return [
+        each
+        for each, own in zip(found, steps.T, strict=True)
+        if np.any(own > 1.5 * math.pi) and np.quantile(own, 0.6) < 1
+    ]

@@ -44,7 +44,7 @@ class Runs:
     is_counted: bool  # the rows came with neither times nor an index
     cells: Cells | None = None  # where any were missing or marked
     cycles: Cycles | None = None
-    importance: np.ndarray | None = None  # the user's weight of each row; those above zero have a mean of one
+    importance: np.ndarray | None = None  # the user's weight of each row, with a mean of one
     positions: tuple[int, ...] = ()  # the columns whose velocities follow the table's own
     delays: Delays = field(default_factory=Delays)
     _spans: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = field(default_factory=dict, init=False)

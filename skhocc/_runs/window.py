@@ -37,11 +37,11 @@ class Window:
         """`(pieces, width)`, kept within the recording."""
         return np.clip(self.firsts[:, None] + np.arange(self.values.shape[-1]), 0, len(self.runs.values) - 1)
 
-    def weighing(self, weights: np.ndarray | None) -> np.ndarray | None:
-        """These `weights` of the rows, times any of the user's."""
+    def weighing(self, weights: np.ndarray | None, lag: int) -> np.ndarray | None:
+        """These `weights` times any of the user's, which may follow the state and so must lag, too."""
         if self.runs.importance is None:
             return weights
-        return self.runs.importance[self.at(self.rows)] * (1 if weights is None else weights)
+        return self.runs.importance[self.earlier_rows(lag)] * (1 if weights is None else weights)
 
     @cached_property
     def previous(self) -> np.ndarray:

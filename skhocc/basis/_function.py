@@ -91,10 +91,8 @@ class _Call:
     def __call__(self, rows: np.ndarray, /, **parameters: Any) -> np.ndarray:
         columns = [rows[:, column].astype(float) for column in self.columns]
         if parameters:  # which may come before the columns
-            columns, parameters = (
-                [],
-                parameters | dict(zip(self.arguments, columns, strict=True)),
-            )
+            numbers = {name: np.float64(each) for name, each in parameters.items()}  # whose powers stay real
+            columns, parameters = [], numbers | dict(zip(self.arguments, columns, strict=True))
         values = np.asarray(self.function(*columns, **parameters), dtype=float)
         if values.shape != (len(rows),):
             raise ValueError(

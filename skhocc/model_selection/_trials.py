@@ -72,7 +72,10 @@ class Trials:
         return results, coefficients.reset_index()
 
     def _fitted(self, order: int, choices: dict[str, Any]) -> Any:
-        last, settings = last_step(estimator := self.at(order)), choices | {"sparse": False}
+        last, settings = (
+            last_step(estimator := self.at(order)),
+            choices | {"sparse": False, "constraints": None},
+        )
         if getattr(last, "method", None) == "auto" and hasattr(last, "lag"):
             settings["method"] = "correlations"  # whose fits share their blocks
         last.set_params(**{name: settings[name] for name in settings.keys() & last.get_params(deep=False)})

@@ -53,9 +53,11 @@ def phase_portrait(
     pair = [first, partner if y is None else position(y, names, "y")]
     if pair[0] == pair[1]:
         raise ValueError(f"x and y are both {names[first]!r}.")
+    if max(pair) < n_positions:
+        raise ValueError("Two positions move with their velocities alone. Choose a position and a velocity.")
     runs, columns = read_like(model, X), np.array(states)[pair]
-    values = drift.states(runs) if n_positions and len(runs.values) <= 4 * MOST_ROWS else runs.values
-    points = values[runs.spread_rows(MOST_ROWS)][:, columns]
+    values = drift.states(runs, most=MOST_ROWS) if n_positions else runs.values[runs.spread_rows(MOST_ROWS)]
+    points = values[:, columns][~np.isnan(values[:, columns]).any(axis=1)].astype(float)
     roots, are_stable = (
         fixed_states(drift, inputs or {})
         if not recording.has_delayed_nodes

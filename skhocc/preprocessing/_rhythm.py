@@ -62,9 +62,9 @@ def find_band(signal: np.ndarray) -> tuple[Band, bool]:
     if backward_share(phase) < STEADY:
         turns = np.fmax.accumulate(phase) // math.tau
         lengths = np.diff(np.flatnonzero(turns[1:] > turns[:-1]))
-        if len(lengths) >= FEWEST_CYCLES:
-            slowest, fastest = 1 / np.quantile(lengths, [0.95, 0.05])
-            is_clear = True
+        rates = 1 / np.quantile(lengths, [0.95, 0.05]) if len(lengths) >= FEWEST_CYCLES else np.zeros(2)
+        if rates.any() and (not is_clear or rates[0] / PEAK < frequency < rates[1] * PEAK):  # no overtone's
+            (slowest, fastest), is_clear = rates, True
     for width in WIDTHS:
         band = float(slowest / width), min(float(fastest * width), HIGHEST)
         if backward_share(hilbert_phase(signal, band)) < STEADY:

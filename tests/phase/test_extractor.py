@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_allclose
 from scipy import signal
 
 from skhocc import IdentificationWarning
@@ -30,13 +30,15 @@ def test_the_default_suits_the_method_to_the_signal():
 
 
 def test_the_protophase_is_the_angle_of_scipys_analytic_signal():
-    found = PhaseExtractor("hilbert", correct=False).fit_transform(SIGNALS[["a"]])["a"]
+    found = PhaseExtractor("hilbert", band=None, correct=False).fit_transform(SIGNALS[["a"]])["a"]
     expected = np.unwrap(np.angle(signal.hilbert(SIGNALS["a"] - SIGNALS["a"].mean())))
     assert error(found, expected) < 0.01
 
 
 def test_the_correction_undoes_the_waveform():
-    raw, corrected = (PhaseExtractor(correct=each).fit_transform(SIGNALS)["a"] for each in (False, True))
+    raw, corrected = (
+        PhaseExtractor(band=None, correct=each).fit_transform(SIGNALS)["a"] for each in (False, True)
+    )
     assert error(corrected, PHASES["a"]) < 0.25 * error(raw, PHASES["a"])
 
 
@@ -46,7 +48,7 @@ def test_a_band_picks_one_rhythm_out_of_two():
     assert error(found["a"], PHASES["a"]) < 0.05
     assert_allclose(PhaseExtractor(band={0: (0.6, 1.6)}, dt=0.02).fit_transform(mixed.to_numpy()), found)
     with pytest.warns(IdentificationWarning, match="runs backwards"):
-        PhaseExtractor("hilbert").fit_transform(mixed + 1.5 * np.cos(PHASES[["a"]]))
+        PhaseExtractor("hilbert", band=None).fit_transform(mixed + 1.5 * np.cos(PHASES[["a"]]))
 
 
 @given(scale=st.sampled_from([1e-8, 3.0, 1e8]), offset=st.floats(-1000, 1000))
@@ -57,9 +59,9 @@ def test_phases_do_not_depend_on_the_signals_unit(scale, offset):
 
 def test_each_run_is_treated_on_its_own():
     parts = [SIGNALS.iloc[:1400], 5 * SIGNALS.iloc[1500:] + 3]
-    alone = pd.concat([PhaseExtractor().fit_transform(part) for part in parts])
-    assert_array_equal(PhaseExtractor().fit_transform(pd.concat(parts)), alone)
-    assert_array_equal(pd.concat(PhaseExtractor().fit_transform(parts)), alone)
+    alone = pd.concat(map(PhaseExtractor().fit(parts).transform, parts))
+    assert_allclose(PhaseExtractor().fit_transform(pd.concat(parts)), alone)
+    assert_allclose(pd.concat(PhaseExtractor().fit_transform(parts)), alone)
 
 
 def test_uneven_samples_keep_their_times():

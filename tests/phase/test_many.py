@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from skhocc import IdentificationWarning, PhaseNetworkEstimator
-from skhocc._model.phase import solving
+from skhocc._model.phase import solver, solving
 from skhocc._model.phase.layout import Layout
 from skhocc._model.phase.products import Coupling, waves_of
 from skhocc.datasets import make_oscillators
@@ -28,7 +28,8 @@ def iterated(monkeypatch):
 
     def fit(X, **options):
         with monkeypatch.context() as patch:
-            patch.setattr(solving, "_is_worth_iterating", lambda *_: True)
+            patch.setattr(solver, "FEWEST_PRODUCTS", 0)
+            patch.setattr(solving, "MANY", 0)
             return PhaseNetworkEstimator(**options).fit(X)
 
     return fit
@@ -83,3 +84,41 @@ def test_a_sparse_network_of_twenty_is_found():
     found = pickle.loads(pickle.dumps(model)).adjacency_
     assert found[system.links].mean() >= 0.97
     assert np.mean(~system.links[found]) <= 0.08
+
+
+def test_the_iteration_smooths_its_correlators_as_the_direct_sums_do(iterated):
+    X, options = small_network(measurement_noise=0.1).X, {"lag": 1, "smoothing": 4}
+    fast, direct = (
+        iterated(X, **options).coefficients(),
+        PhaseNetworkEstimator(**options).fit(X).coefficients(),
+    )
+    assert np.all(np.abs(fast["estimate"] - direct["estimate"]) < 0.1 * direct["stderr"])
+    assert_allclose(fast["stderr"], direct["stderr"], rtol=0.15)
+
+
+def test_the_iterations_intervals_allow_for_the_rule_as_the_direct_ones_do(iterated):
+    X = driven((1, 1.3, 0.7), 120_000, sine(1.2), dt=0.01, noise=0.01).iloc[::20]
+    fast, direct = (each.model_ for each in (iterated(X, order=1), PhaseNetworkEstimator(1).fit(X)))
+    widened = [each.solution.coef.stderr / each.solution.coef.sampling_error for each in (fast, direct)]
+    assert widened[1].max() > 1.5
+    assert_allclose(*widened, rtol=0.25)
+
+
+def test_p_values_do_not_depend_on_the_solver(iterated):
+    X = small_network().X
+    assert_allclose(
+        *(np.log(each.edges()["p_value"]) for each in (iterated(X), PhaseNetworkEstimator().fit(X))),
+        rtol=0.15,
+        atol=0.05,
+    )
+
+
+def test_a_short_record_of_twenty_gives_absent_links_honest_p_values():
+    absent = []
+    for seed in range(3):
+        system = make_oscillators(
+            20, 8000, dt=0.01, density=0.25, strength=0.5, noise="additive", random_state=seed
+        )
+        edges = PhaseNetworkEstimator().fit(system.X).edges()
+        absent += edges["p_value"][~system.links.T[~np.eye(20, dtype=bool)]].tolist()
+    assert 0.02 < np.mean(np.less(absent, 0.05)) < 0.075

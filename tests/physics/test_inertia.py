@@ -165,6 +165,7 @@ def test_a_pickle_predicts_the_same():
         (lambda: clone(LINEAR).fit(X, X.diff()), "positions alone"),
         (lambda: clone(LINEAR).set_params(lag=0).fit(X), "misjudge the damping"),
         (lambda: clone(LINEAR).fit(oscillator("spring", 3000, 0.2)), "name of another column"),
+        (lambda: clone(LINEAR).fit(X.add(X.index, axis=0) % (2 * np.pi)), "wrapped angle"),
         (lambda: simulate(FITTED, x0=X.iloc[0], n_steps=3), "states.X. has the velocities"),
     ],
 )

@@ -141,3 +141,35 @@ def test_a_pipeline_is_told_that_it_cannot_fit_them():
 def test_misuse_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def bump(u, L):
+    return u * np.exp(-((u / L) ** 2))
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_a_constant_is_found_where_noise_alone_moves_the_state(sparse):
+    kicks, path = np.random.default_rng(0).normal(0, 0.025**0.5, (10_000, 4)), [np.zeros(4)]
+    for kick in kicks:
+        path.append(path[-1] + 0.025 * (3 * bump(path[-1], 1.2) - 2 * path[-1]) + kick)
+    runs = [pd.DataFrame({"u": each}, np.arange(10_001) * 0.025) for each in np.transpose(path)]
+    model = HOCCRegressor(PolynomialBasis(1) + FunctionBasis(bump, parameters={"L": 3}), sparse=sparse).fit(
+        runs
+    )
+    value, error = model.parameters().loc["L"].iloc[:2]
+    assert abs(value - 1.2) < 3 * error < 0.7
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e6, 0), (1, 1e6)])
+def test_the_units_of_a_constant_do_not_matter(scale, offset):
+    def fitted(scale, offset):
+        starts = {"c": offset, "w": scale}
+        basis = FunctionBasis(
+            {"step": lambda y, c, w: np.tanh((y - c) / w)}, columns=["y"], parameters=starts
+        )
+        rows = switch(0).assign(y=lambda each: scale * (each["y"] - 1) + offset)
+        return clone(GENE).set_params(basis__right=basis).fit(rows).parameters().loc["c"]
+
+    found, expected = fitted(scale, offset), fitted(1, 0)
+    assert (found.estimate - offset) / scale == pytest.approx(expected.estimate, abs=0.1 * expected.stderr)
+    assert found.stderr / scale == pytest.approx(expected.stderr, rel=0.05)

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from sklearn.frozen import FrozenEstimator
 from skhocc import HOCCRegressor, IdentificationWarning, NoiseStructureEstimator, simulate
 from skhocc.basis import FunctionBasis, PolynomialBasis
 from tests.physics.systems import growth
+from tests.systems import linear
 
 pytestmark = pytest.mark.filterwarnings("error::skhocc.IdentificationWarning")
 
@@ -19,12 +22,17 @@ def noise(basis, **settings):
     return NoiseStructureEstimator(basis, drift=FrozenEstimator(DRIFT), **settings).fit(X)
 
 
+def quietly(basis, **settings):
+    with warnings.catch_warnings(action="ignore"):
+        return noise(basis, **settings)
+
+
 POWER = noise(FunctionBasis(np.log), link="log")
 
 
 @pytest.mark.parametrize("weights", ["auto", None])
 def test_a_line_through_a_parabola_stays_positive_at_every_row(weights):
-    line = noise(PolynomialBasis(1), weights=weights)
+    line = quietly(PolynomialBasis(1), weights=weights)
     assert line.predict(X).min() > 0
     if weights is None:
         plain = np.polyfit(X["x"][:-1], DRIFT.residuals(X)["x"][:-1] ** 2 * 0.02, 1)
@@ -44,7 +52,7 @@ def test_the_log_link_finds_a_power_with_honest_errors():
     value, error = (each.ravel() for each in POWER.predict(X, return_std=True))
     assert_allclose(value, X["x"] ** 2, rtol=0.1)
     assert np.all(error < 0.05 * value)
-    assert POWER.score(X) > noise(PolynomialBasis(1)).score(X) > 0
+    assert POWER.score(X) > quietly(PolynomialBasis(1)).score(X) > 0
 
 
 def test_the_log_link_is_a_gamma_regression_of_a_maps_squares():
@@ -61,6 +69,11 @@ def test_the_log_link_is_a_gamma_regression_of_a_maps_squares():
     assert_allclose([found.intercept_.item(), found.coef_.item()], expected, atol=2e-3)
 
 
+def test_terms_that_allow_no_positive_q_are_named():
+    with pytest.warns(IdentificationWarning, match="No positive Q comes near"):
+        NoiseStructureEstimator(PolynomialBasis(1), fit_intercept=False).fit(linear())
+
+
 def test_without_a_constant():
     square = noise(PolynomialBasis(2), fit_intercept=False, support={"x": ["x^2"]})
     assert square.coefficients().estimate.to_dict() == pytest.approx({("x", "x^2"): 1}, abs=0.04)
@@ -74,7 +87,7 @@ def test_an_ensemble_spreads_by_the_exponential(basis):
 
 
 def test_a_simulation_says_when_it_meets_a_negative_q():
-    line = noise(PolynomialBasis(1), weights=None)
+    line = quietly(PolynomialBasis(1), weights=None)
     simulate(DRIFT, line, x0={"x": 1}, n_steps=2, random_state=0)
     with pytest.warns(IdentificationWarning, match="Q of 'x' is negative"):
         simulate(DRIFT, line, x0={"x": -0.5}, n_steps=2, random_state=0)

@@ -8,7 +8,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import GridSearchCV
 
 from skhocc import HOCCRegressor, NoiseStructureEstimator, PhaseNetworkEstimator
-from skhocc._model.phase import solving
+from skhocc._model.phase import solver
 from skhocc.basis import NetworkBasis, PolynomialBasis
 from tests.physics.systems import growth
 from tests.systems import linear, lorenz, relative
@@ -80,7 +80,7 @@ def phases(n_nodes=8, n_rows=30_000, dt=0.02):
 def test_phases_gain_whether_they_are_summed_or_iterated(monkeypatch):
     X, truth = phases()
     direct, plain = (PhaseNetworkEstimator(1, weights=each).fit(X) for each in ("auto", None))
-    monkeypatch.setattr(solving, "FEWEST_PRODUCTS", 0)
+    monkeypatch.setattr(solver, "FEWEST_PRODUCTS", 0)
     iterated = PhaseNetworkEstimator(1).fit(X)
     errors = [relative(each.predict(X), truth) for each in (direct, iterated, plain)]
     assert direct.weights_ == iterated.weights_ == "noise"
@@ -146,3 +146,10 @@ def test_a_search_passes_them_on():
 def test_misuse_is_named(settings, weights, message):
     with pytest.raises(ValueError, match=message):
         clone(QUADRATIC).set_params(**settings).fit(linear(), sample_weight=weights)
+
+
+@pytest.mark.parametrize(("blur", "weigh"), [(0.1, lambda x: np.exp(-2 * x**2)), (0, lambda x: abs(x) < 1)])
+def test_weights_that_follow_the_state_bias_nothing(blur, weigh):
+    X = linear(40_000, dt=0.02, matrix=-np.eye(1)) + np.random.default_rng(1).normal(0, blur, (40_000, 1))
+    model = HOCCRegressor(PolynomialBasis(1)).fit(X, sample_weight=weigh(X["u"]))
+    assert abs(model.coef_.item() + 1) < 3 * model.coef_stderr_.item() < 0.5

@@ -192,7 +192,7 @@ class HOCCRegressor(DriftEstimator):
         y : DataFrame or array of shape (n_rows, n_nodes), optional
             The velocities. Needed without a ``basis``; otherwise derived from ``X`` if not given.
         sample_weight : array-like of shape (n_rows,), optional
-            How much the step from each row counts. A row of weight zero is read as empty. The method is then
+            How much each row counts: in the step from it, or ``lag`` rows later. The method is then
             "correlations".
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.

@@ -30,7 +30,7 @@ from skhocc._parameters import (
 )
 from skhocc._runs import Runs, Table, check_nodes, column_positions, read_runs, read_table
 from skhocc._runs.alignment import align
-from skhocc._runs.checks import check_margins
+from skhocc._runs.checks import check_margins, wrapped_columns
 from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span
 from skhocc._runs.delays import Delays
@@ -114,6 +114,12 @@ def read_problem(settings: Settings, source: Source, may_force: bool = False) ->
     check_margins(runs, 0, int(targets is None))
     if targets is None:
         check_nodes(runs, owners)
+        if settings.dynamics != "map" and (wrapped := wrapped_columns(whole, owners)):
+            raise ValueError(
+                f"Column {runs.names[wrapped[0]]!r} jumps by 2 pi, as a wrapped angle does, and each jump "
+                "would pass for motion. Apply np.unwrap to it, or use PhaseNetworkEstimator. If it does "
+                "jump, give dynamics='map'."
+            )
         nodes = [runs.names[owner] for owner in owners]
         if is_inertial:
             if taken := [node for node in nodes if f"{node}'" in runs.names]:

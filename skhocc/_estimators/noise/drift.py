@@ -15,7 +15,7 @@ from skhocc._estimators.base import DriftEstimator
 from skhocc._estimators.drift.estimator import HOCCRegressor
 from skhocc._estimators.phase import PhaseNetworkEstimator
 from skhocc._inference import Estimate, select
-from skhocc._inference.pilot import LARGE, MEDIUM, SMALL
+from skhocc._inference.pilot import LARGE, SMALL
 from skhocc._model.choices import Pilots, plan_drift
 from skhocc._model.choices.lag import choose_smoothing
 from skhocc._model.choices.planning import first_candidate
@@ -27,7 +27,7 @@ from skhocc._moments import whiten
 from skhocc._nest import nest
 from skhocc._parameters import is_auto
 from skhocc._runs import Runs, read_runs
-from skhocc._runs.checks import check_margins
+from skhocc._runs.checks import check_margins, wrapped_columns
 from skhocc._runs.cleaning import Cleaning
 from skhocc._runs.clock import Span, in_unit
 from skhocc._runs.source import Source
@@ -83,10 +83,10 @@ def fitted_drift(
 
 def _phase_drift(runs: Runs, basis: Any, X: Any, given: dict[str, Any], axes: dict[str, Any]) -> Any:
     """A phase network if the columns are angles, as jumps of 2 pi or a basis of their harmonics show."""
-    rows = runs.spread_rows(MEDIUM, after=1)
-    steps = np.abs(runs.values[rows + 1].astype(float) - runs.values[rows])
-    steps, span = steps[~np.isnan(steps)], np.ptp(runs.table.extremes, axis=0).max()
-    if np.any(steps > 1.5 * math.pi) and span <= math.tau and np.median(steps) < 1:
+    if (
+        wrapped_columns(runs, range(len(runs.names)))
+        and np.ptp(runs.table.extremes, axis=0).max() < 1.001 * math.tau
+    ):
         return PhaseNetworkEstimator(check_phases=False, **given).fit(X, **axes)
     terms = terms_of(basis, runs.table).terms if isinstance(basis, Basis) else ()
     kinds = {(factor.kind, factor.period) for term in terms for factor in term.factors}

@@ -154,7 +154,7 @@ class NoiseStructureEstimator(TimedMixin, BaseEstimator):
         y : DataFrame or array of shape (n_rows, n_nodes), optional
             A drift's ``residuals``. By default they come from ``drift``.
         sample_weight : array-like of shape (n_rows,), optional
-            How much the step from each row counts. A row of weight zero is read as empty.
+            How much each row counts, as in :meth:`HOCCRegressor.fit`.
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
         """

@@ -11,6 +11,7 @@ from skhocc._inference.fit import fit_recording
 from skhocc._inference.pilot import SMALL, pilot_blocks
 from skhocc._model.choices.weights import can_weigh, confirmed, find_weights
 from skhocc._model.drift import DriftModel
+from skhocc._model.function import Function
 from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.noise.equation import PrintedEquation
 from skhocc._model.noise.logarithm import scored
@@ -48,15 +49,26 @@ def solve_noise(
         return model
     is_negative = np.pad(np.any(values < 0, axis=0), (0, len(plan.support) - values.shape[1]))
     solution = kept_positive(fit, model.function.design.program(states.T), is_negative)
+    raised = Function(solution)(states)[:, : values.shape[1]]
     errors = np.linalg.norm(fit.solution.field.stderr, axis=1)[: values.shape[1]]
-    is_wrong = values.mean(axis=0) < -EVIDENT * errors
-    doubt = (
-        f"The products of the residuals give {recording.named(is_wrong)} a negative Q, so the fitted one "
-        "says little. The drift does not account for the motion, or the noise is too faint to be told from "
-        "its errors."
+    is_negative[: values.shape[1]] &= (is_positive := np.all(raised >= 0, axis=0))
+    is_moved = np.mean(np.abs(raised - values), axis=0) > np.maximum(
+        EVIDENT * errors, APART * raised.mean(axis=0)
     )
-    recording = model.recording.noting("negative", doubt if is_wrong.any() else None)
-    return replace(model, recording=recording, solution=solution, raised=is_negative)
+    is_unfit = is_moved | ~(is_positive | fit.solution.entangled[: len(errors)].any(axis=1))
+    cause = (
+        "These terms do not suit the noise: add others or a constant, or use link='log'."
+        if plan.has_terms
+        else "The drift does not account for the motion, or its errors drown the noise."
+    )
+    doubt = (
+        f"No positive Q comes near the residuals of {recording.named(is_unfit)}, so the fitted one is far "
+        f"off. {cause}"
+    )
+    recording = model.recording.noting("negative", doubt if is_unfit.any() else None)
+    return replace(
+        model, recording=recording, solution=solution, raised=is_negative if is_negative.any() else None
+    )
 
 
 def with_noise_weights(runs: Runs, plan: NoisePlan, is_weighted: bool | None) -> NoisePlan:
@@ -77,7 +89,8 @@ def beside_likelihood(model: NoiseModel) -> NoiseModel:
     """With inertia, a drift's likelihood has found a constant Q, too, if it was fitted to the same rows.
 
     It knows the velocities better than differences do, which under measurement noise or on coarse steps put
-    noise of their own into a force that is not linear. So it stands where it is more precise, or differs.
+    noise of their own into a force that is not linear. So it stands, unless it took only some rows
+    and the other agrees with it more precisely.
     """
     drift, recording = model.drift, model.recording
     if not (
@@ -98,7 +111,8 @@ def beside_likelihood(model: NoiseModel) -> NoiseModel:
             "trusted."
         )
         return replace(model, recording=recording.noting("likelihood", doubt if differs.any() else None))
-    if not np.any(differs | (own.stderr < errors)):
+    is_thinned = drift.full.counts.sum() < 0.9 * drift.correlations.full.counts.sum()
+    if is_thinned and not np.any(differs | (own.stderr < errors)):
         return model
     solution = replace(model.solution, coef=own.map(lambda each: each[..., None]))
     return replace(

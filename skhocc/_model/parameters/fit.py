@@ -11,14 +11,13 @@ from itertools import pairwise
 import numpy as np
 
 from skhocc._inference import Estimate, Solution
-from skhocc._inference.sparse import least_t_value
 from skhocc._model.constraint import Constraint
 from skhocc._model.drift import DriftModel
-from skhocc._model.parameters.start import scale_of
+from skhocc._model.parameters.start import SPREAD, reaches, scale_of
 from skhocc._model.solving import Task
 from skhocc._terms import Foreign, Program, Terms
 
-NUDGE = 1e-5
+NUDGE, ROUNDING = 1e-5, 1e-7  # of a constant's reach
 MOST_FITS, MOST_SELECTIONS = 10, 4
 SHORT, LONGEST = 0.05, 0.7  # steps in a constant's logarithm
 SETTLED, SETTLED_LATE = 0.2, 1.0  # standard errors; the automatic choices can change from fit to fit
@@ -33,10 +32,7 @@ def with_parameters(task: Task, solve: Callable[[Task], DriftModel]) -> DriftMod
         selected = solve(_with_slopes(task, nothing))
         if model is not None and np.array_equal(_by_term(model), _by_term(selected)):
             break
-        model = _iterated(_keeping(task, selected, selected.solution.used), selected, solve)
-        # Other terms may have stood in for a change of the constants.
-        while (used := _less_the_weakest(model)) is not None:
-            model = _iterated(_keeping(task, model, used), model, solve)
+        model = _iterated(_keeping(task, selected), selected, solve)
         task = replace(task, terms=task.terms.at(model.function.design.terms.parameters))
     assert model is not None
     if not np.array_equal(model.function.design.index, selected.function.design.index):
@@ -50,17 +46,9 @@ def _by_term(model: DriftModel) -> np.ndarray:
     return np.column_stack(model.function.design.by_term(model.solution.used))
 
 
-def _less_the_weakest(model: DriftModel) -> np.ndarray | None:
-    """The model's terms without that one, if it is too weak to keep, and the constraints do not name it."""
-    solution, constraints = model.solution, model.plan.constraints
-    may_go = solution.used & ~(constraints.named.reshape(solution.used.shape) if constraints else np.False_)
-    t_values = np.where(may_go, solution.coef.t_value(), np.inf)
-    return solution.used & (t_values > t_values.min()) if t_values.min() < least_t_value(solution) else None
-
-
-def _keeping(task: Task, model: DriftModel, used: np.ndarray) -> Task:
-    """At the model's constants, on these of its terms; the constraints lose the others."""
-    design, nodes = model.function.design, model.labels
+def _keeping(task: Task, model: DriftModel) -> Task:
+    """On the model's terms alone; the constraints lose the others."""
+    design, nodes, used = model.function.design, model.labels, model.solution.used
     names, (mask, constants) = design.names(slice(None)), design.by_term(used)
     kept = {(nodes[at], names[at, place]) for at, place in np.argwhere(used)}
     weights = [
@@ -68,7 +56,6 @@ def _keeping(task: Task, model: DriftModel, used: np.ndarray) -> Task:
     ]
     return replace(
         task,
-        terms=task.terms.at(design.terms.parameters),
         sparse=False,
         mask=mask[:, : len(task.terms)],
         constants=constants,
@@ -81,8 +68,9 @@ def _keeping(task: Task, model: DriftModel, used: np.ndarray) -> Task:
 def _iterated(task: Task, model: DriftModel, solve: Callable[[Task], DriftModel]) -> DriftModel:
     """From the coefficients of this `model`."""
     names, values = list(task.terms.parameters), np.array(list(task.terms.parameters.values()))
-    scale, size = scale_of(values), len(task.terms)
-    trial, is_settled = values, False
+    scale, size = scale_of(task.terms, task.recording.sample), len(task.terms)
+    trial, is_settled, start = values, False, np.arcsinh(values / scale)
+    sizes = reaches(task.terms, task.recording.sample)
     for count in range(MOST_FITS):
         task = replace(task, terms=task.terms.at(dict(zip(names, trial.tolist(), strict=True))))
         try:
@@ -94,26 +82,23 @@ def _iterated(task: Task, model: DriftModel, solve: Callable[[Task], DriftModel]
                 break
             raise
         values, (change, is_free) = trial, _changes(model.solution, size, len(names))
-        allowed = (SETTLED if count < MOST_FITS // 2 else SETTLED_LATE) * change.stderr + 1e-7 * np.abs(
-            values
-        )
+        allowed = (SETTLED if count < MOST_FITS // 2 else SETTLED_LATE) * change.stderr + ROUNDING * sizes
         step = change.value / np.hypot(scale, values)
         if is_settled := bool(np.all((np.abs(change.value) <= allowed) & (np.abs(step) < SHORT))):
             values = values + change.value
             break
-        trial = scale * np.sinh(np.arcsinh(values / scale) + step / max(1, np.abs(step).max() / LONGEST))
+        moved = np.arcsinh(values / scale) + step / max(1, np.abs(step).max() / LONGEST)
+        if np.abs(moved - start).max() > SPREAD:  # towards a limit in which the term is another
+            break
+        trial = scale * np.sinh(moved)
     terms = model.function.design.terms.at(dict(zip(names, values.tolist(), strict=True)))
     doubt = (
-        None
-        if is_settled
-        else (
-            "The constants inside the terms have not settled, so they and the coefficients are rough. The "
-            "data may not reach the range in which they act. Fit fewer of them, or start nearer."
-        )
+        "The constants inside the terms have not settled, so they and the coefficients are rough. The "
+        "data may not reach the range in which they act. Fit fewer of them, or start nearer."
     )
     return replace(
         model,
-        recording=model.recording.noting("parameters", doubt),
+        recording=model.recording.noting("parameters", None if is_settled else doubt),
         solution=_hiding(model.solution, terms, size),
         full=_hiding(model.full, terms, size),
         parameters=replace(change, value=np.where(is_free, values, np.nan)),
@@ -141,8 +126,9 @@ def _with_slopes(task: Task, coef: np.ndarray) -> Task:
     terms, nodes, values = task.terms, task.recording.nodes, task.terms.parameters
     holds = np.array([terms.holding(name) for name in values])
     at, pairs = np.flatnonzero(holds.any(axis=0)), []
-    for name, value in values.items():
-        nudge = NUDGE * (abs(value) or 1)
+    for (name, value), nudge in zip(
+        values.items(), NUDGE * reaches(terms, task.recording.sample), strict=True
+    ):
         down, up = (terms.at(values | {name: value + each}).terms for each in (-nudge, nudge))
         pairs.append(
             (

@@ -148,9 +148,7 @@ def _thinned_inverses(runs: Runs, equation: ResidualEquation) -> Inverses:
     inverses, own = np.empty((n_nodes, size, size), np.float32), np.ones((n_nodes, len(rows)))
     if equation.weights:
         own = equation.weights(runs.values[first].T % math.tau)
-    own = (own if runs.importance is None else own * runs.importance[first + equation.before]).astype(
-        np.float32
-    )
+    own = (own if runs.importance is None else own * runs.importance[first]).astype(np.float32)
     for target, sources in enumerate(sources_by_place(n_nodes)):
         terms = sum(_terms(waves, target, weight) for waves, weight in zip(later, weights, strict=True))
         matrix = _terms(earlier, target, own[target, :, None]).T @ terms
