@@ -21,10 +21,11 @@ waves = {"breath": np.exp(0.6 * np.cos(slow)), "heart": np.exp(30 * (np.cos(fast
 signals = pd.DataFrame(waves, pd.to_timedelta(time, unit="s")) + 0.01 * rng.standard_normal((len(time), 2))
 
 pipeline = make_pipeline(PhaseExtractor(), PhaseNetworkEstimator()).fit(signals)
-print(pipeline[0].methods_, pipeline[-1].edges().to_string(), sep="\n")
+print(pipeline[0].methods_, pipeline[0].band_, pipeline[-1].edges().to_string(), sep="\n")
 
-_, axes = plt.subplot_mosaic("aa;bc", figsize=(10, 6.5), height_ratios=(1, 2), layout="constrained")
+_, axes = plt.subplot_mosaic("aa;de;bc", figsize=(10, 9), height_ratios=(1, 1.2, 2), layout="constrained")
 signals.set_axis(time).loc[:20].plot(ax=axes["a"], xlabel="seconds", linewidth=1)
+plot.rhythm(pipeline, signals, "breath", ax=(axes["d"], axes["e"]))
 plot.coupling_function(pipeline, "breath", "heart", ax=axes["b"])
 plot.coupling_function(pipeline, "heart", "breath", ax=axes["c"])
 plt.show()
