@@ -24,6 +24,17 @@ class Sides:
     # (pieces, length), or that for each equation: zero for unusable rows; None if all are one.
     weights: np.ndarray | None
 
+    def joined(self) -> "Sides":
+        """As one piece."""
+
+        def flat(array: np.ndarray) -> np.ndarray:
+            whole = np.broadcast_to(array, (*array.shape[:-2], *self.stacked.shape[1:]))
+            return whole.reshape(*array.shape[:-2], 1, self.stacked[0].size)
+
+        return Sides(
+            flat(self.correlators), flat(self.stacked), None if self.weights is None else flat(self.weights)
+        )
+
 
 class Equation(Reader, Protocol):
     """A set of linear equations, one for each target, as Eq. 7 is for the drift."""

@@ -67,10 +67,10 @@ def sum_moments(runs: Runs, equation: Equation, blocks: Blocks, apart: bool = Fa
     sums = [np.zeros((len(blocks) if apart else 1, *shape)) for shape in _shapes(equation)]
 
     def add(group: slice, window: Window) -> None:
-        sides = equation.sides(window)
+        sides = equation.sides(window) if apart else equation.sides(window).joined()
         products = _own_products(equation, sides) if equation.weights else _products(equation, sides)
         for total, product in zip(sums[2 * bool(equation.weights) :], products, strict=False):
-            total[group] += product if apart or len(product) == 1 else product.sum(axis=0)
+            total[group] += product
 
     if apart:
         visit(runs, equation, blocks, add)
