@@ -39,8 +39,8 @@ class Source:
             return self.X, self.y, self.time, self.trajectory
         if any(each is not None for each in (self.y, self.time, self.trajectory, self.sample_weight)):
             raise ValueError(
-                "With Dask, use the nested form and pass X alone. Time is a frame's index, or dt; separate "
-                "trajectories by a restart of time or a row of NaN."
+                "With Dask, use the nested form and pass X alone, without sample_weight. Time is a frame's "
+                "index, or dt; separate trajectories by a restart of time or a row of NaN."
             )
         return self._partitions.stretches, None, None, None
 

@@ -99,7 +99,7 @@ class PhaseExtractor(TimedMixin, OneToOneFeatureMixin, TransformerMixin, BaseEst
         Parameters
         ----------
         X : DataFrame, array of shape (n_rows, n_signals), or a list of them
-            Rows in time order. A pandas index is time. NaN and jumps in time end a run.
+            Rows in time order. A pandas index is time.
         y : ignored
         time, trajectory : array-like of shape (n_rows,), optional
             Each row's time and trajectory, for arrays.
@@ -113,6 +113,7 @@ class PhaseExtractor(TimedMixin, OneToOneFeatureMixin, TransformerMixin, BaseEst
         methods = [
             one_of(each, "method", METHODS) for each in _by_column(self.method, "auto", runs.names, "method")
         ]
+        leaks = None if is_auto(self.crosstalk) else _given_leaks(self.crosstalk, len(columns))
         for column in columns:
             if methods[column] == "auto":
                 is_marked = not isinstance(given[column], tuple) and _needs_markers(
@@ -131,8 +132,8 @@ class PhaseExtractor(TimedMixin, OneToOneFeatureMixin, TransformerMixin, BaseEst
         )
         if is_averaged:
             found = recipes(clean := channels.without_reference(reference := _spanning(found)))
-        bands = {each: found[each].band for each in columns if methods[each] == "hilbert"}
-        leaks = clean.leaks(bands) if is_auto(self.crosstalk) else _given_leaks(self.crosstalk, len(columns))
+        if leaks is None:
+            leaks = clean.leaks({each: found[each].band for each in columns if methods[each] == "hilbert"})
         if leaks.any():
             found = recipes(clean := clean.unmixed(leaks))
         frequencies = [each.frequency(clean.probe(column)) for column, each in enumerate(found)]
@@ -217,7 +218,7 @@ class _Recipe:
             known = np.flatnonzero(~np.isnan(phases[stretch.rows]))
             inner += np.ptp(known) if len(known) else 0
         if inner == 0:
-            return "has no phase, only NaN: no run holds five clear cycles. If it is noisy, give it a band."
+            return "has no phase, only NaN: no run holds five clear cycles. See plot.rhythm, and try a band."
         if not self.has_rhythm:
             return (
                 "has no rhythm that stands out of its spectrum, so its phase is that of filtered noise. See "

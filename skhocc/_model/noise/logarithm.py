@@ -24,18 +24,15 @@ def scored(plan: NoisePlan, fit_of: Callable[[NoiseEquation], Fit]) -> NoiseEqua
             f"No noise drives {listing(np.array(equation.elements.nodes)[is_still].tolist())}, so Q has no "
             "logarithm. Use link='identity'."
         )
-    logs, share, earlier = equation.logs, 1.0, np.zeros(plan.support.shape)
-    if logs is None:
-        logs = np.log(level)[:, None] * (plan.support & (equation.terms.design.index == INTERCEPT))
+    logs = np.log(level)[:, None] * (plan.support & (equation.terms.design.index == INTERCEPT))
+    share, earlier = 1.0, np.zeros(plan.support.shape)
     for _ in range(MOST_STEPS):
         solution = fit_of(equation := replace(equation, logs=logs)).solution
         step = equation.terms.factor @ (solution.coef.value - logs)
         sizes = np.linalg.norm(step, axis=1)
         if np.all(sizes <= SETTLED * np.sqrt(solution.field.variance) + 1e-9):
             return equation
-        share, earlier = (
-            share / 2 if np.vdot(step, earlier) < 0 else min(1.5 * share, 1),
-            step,
-        )  # if it overshot
+        has_overshot = np.vdot(step, earlier) < 0
+        share, earlier = share / 2 if has_overshot else min(1.5 * share, 1), step
         logs = logs + share * (solution.coef.value - logs) / np.maximum(sizes / LONGEST, 1)[:, None]
     raise ValueError("The fit of ln Q does not settle. Use fewer terms, or link='identity'.")

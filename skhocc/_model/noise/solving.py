@@ -11,20 +11,16 @@ from skhocc._inference.fit import fit_recording
 from skhocc._inference.pilot import SMALL, pilot_blocks
 from skhocc._model.choices.weights import can_weigh, confirmed, find_weights
 from skhocc._model.drift import DriftModel
-from skhocc._model.function import Function
 from skhocc._model.likelihood import LikelihoodModel
 from skhocc._model.noise.equation import PrintedEquation
 from skhocc._model.noise.logarithm import scored
 from skhocc._model.noise.model import NoiseModel
 from skhocc._model.noise.plan import NoisePlan
-from skhocc._model.noise.positive import kept_positive, recorded_states
+from skhocc._model.noise.positive import APART, kept_positive
 from skhocc._model.recording import Recording
 from skhocc._runs import Runs
 from skhocc._runs.checks import check_margins
 from skhocc._runs.source import Source
-
-EVIDENT = 3  # standard errors
-APART = 0.25  # of Q
 
 
 def solve_noise(
@@ -40,35 +36,7 @@ def solve_noise(
     model = NoiseModel(recording.read_from(source, runs, outliers), drift, plan, fit.solution, fit.strength)
     if plan.is_log or isinstance(plan.equation, PrintedEquation):
         return model
-    deviations, n_slots = np.zeros(len(runs.names)), model.function.design.program.n_slots + len(plan.support)
-    if (nodes := recording.positions or recording.owners) is not None:
-        deviations[list(nodes)] = np.sqrt(plan.measurement_noise)
-    states = recorded_states(runs, n_slots, deviations) if plan.has_terms else recording.sample[:1]
-    values = model.function(states)[:, : len(recording.nodes)]
-    if not np.any(values < 0):
-        return model
-    is_negative = np.pad(np.any(values < 0, axis=0), (0, len(plan.support) - values.shape[1]))
-    solution = kept_positive(fit, model.function.design.program(states.T), is_negative)
-    raised = Function(solution)(states)[:, : values.shape[1]]
-    errors = np.linalg.norm(fit.solution.field.stderr, axis=1)[: values.shape[1]]
-    is_negative[: values.shape[1]] &= (is_positive := np.all(raised >= 0, axis=0))
-    is_moved = np.mean(np.abs(raised - values), axis=0) > np.maximum(
-        EVIDENT * errors, APART * raised.mean(axis=0)
-    )
-    is_unfit = is_moved | ~(is_positive | fit.solution.entangled[: len(errors)].any(axis=1))
-    cause = (
-        "These terms do not suit the noise: add others or a constant, or use link='log'."
-        if plan.has_terms
-        else "The drift does not account for the motion, or its errors drown the noise."
-    )
-    doubt = (
-        f"No positive Q comes near the residuals of {recording.named(is_unfit)}, so the fitted one is far "
-        f"off. {cause}"
-    )
-    recording = model.recording.noting("negative", doubt if is_unfit.any() else None)
-    return replace(
-        model, recording=recording, solution=solution, raised=is_negative if is_negative.any() else None
-    )
+    return kept_positive(model, fit, runs)
 
 
 def with_noise_weights(runs: Runs, plan: NoisePlan, is_weighted: bool | None) -> NoisePlan:
@@ -88,9 +56,9 @@ def with_noise_weights(runs: Runs, plan: NoisePlan, is_weighted: bool | None) ->
 def beside_likelihood(model: NoiseModel) -> NoiseModel:
     """With inertia, a drift's likelihood has found a constant Q, too, if it was fitted to the same rows.
 
-    It knows the velocities better than differences do, which under measurement noise or on coarse steps put
-    noise of their own into a force that is not linear. So it stands, unless it took only some rows
-    and the other agrees with it more precisely.
+    Under measurement noise or on coarse steps, differences put noise of their own into a force that is not
+    linear. So the likelihood's Q stands, unless it took only some rows and the other agrees with it more
+    precisely.
     """
     drift, recording = model.drift, model.recording
     if not (

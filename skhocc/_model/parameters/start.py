@@ -143,12 +143,10 @@ class _Search:
         equation = replace(
             self._equation, terms=Whitening.unchanged(self.design.with_terms(self.terms(move)))
         )
-        sides, rests = (
-            map((equation if self._is_smooth else OnCorrelators(equation)).sides, self._windows),
-            [],
-        )
+        sides = map((equation if self._is_smooth else OnCorrelators(equation)).sides, self._windows)
         parts = (each.stacked * (1 if each.weights is None else each.weights**0.5) for each in sides)
         stacked = np.hstack([each.reshape(len(each), -1) for each in parts])
+        rests = []
         for at, (used, target) in enumerate(zip(support, stacked[-len(support) :], strict=True)):
             columns = self.design.of_equation(at, stacked)[used]
             basis = linalg.orth(columns.T / (np.linalg.norm(columns, axis=1) + 1e-300), rcond=1e-12)
