@@ -16,6 +16,7 @@ from skhocc.basis._base import terms_of
 from skhocc.model_selection._comparison import Truncation, compare, last_step, paired_coefficients
 
 CHOICES = "dynamics", "rule", "lag", "held", "measurement_noise", "smoothing", "delays"
+PLAIN = {"sparse": False, "constraints": None, "weights": None}  # each order would find weights of its own
 LOOK_AHEAD = 2  # an odd field gains nothing from the next, even order
 
 
@@ -72,10 +73,7 @@ class Trials:
         return results, coefficients.reset_index()
 
     def _fitted(self, order: int, choices: dict[str, Any]) -> Any:
-        last, settings = (
-            last_step(estimator := self.at(order)),
-            choices | {"sparse": False, "constraints": None},
-        )
+        last, settings = last_step(estimator := self.at(order)), choices | PLAIN
         if getattr(last, "method", None) == "auto" and hasattr(last, "lag"):
             settings["method"] = "correlations"  # whose fits share their blocks
         last.set_params(**{name: settings[name] for name in settings.keys() & last.get_params(deep=False)})
