@@ -59,19 +59,14 @@ def test_the_defaults_work_on_partitions():
 
 def test_the_noise_is_summed_over_partitions():
     X = lorenz(noise="multiplicative", measurement_noise=0.5, random_state=0).X.iloc[:60_000]
-    lazy, model = (
-        dd.from_pandas(X, npartitions=7),
-        NoiseStructureEstimator(
-            AbsoluteBasis(),
-            drift=HOCCRegressor(PolynomialBasis(2), lag=1, rule="trapezoid", weights=None),
-            lag=2,
-            weights=None,
-        ),
-    )
+    lazy = dd.from_pandas(X, npartitions=7)
+    drift = HOCCRegressor(PolynomialBasis(2), lag=1, rule="trapezoid", weights=None)
+    model = NoiseStructureEstimator(AbsoluteBasis(), drift=drift, lag=2, weights=None)
     errors = np.abs(clone(model).fit(lazy).coef_ - model.fit(X).coef_).max(axis=1)
     assert errors.min() < 1e-7  # the others are kept positive, by errors that depend on the blocks
     assert errors.max() < 0.1
-    assert relative(NoiseStructureEstimator(AbsoluteBasis()).fit(lazy).coef_, model.coef_) < 0.05
+    truth = np.array([[0, 0, 50], [60, 0, 0], [0, 30, 0]])
+    assert relative(NoiseStructureEstimator(AbsoluteBasis()).fit(lazy).coef_, truth) < 0.03
 
 
 def test_wrapped_phases_and_their_noise_are_summed_over_partitions():
