@@ -25,10 +25,6 @@ class Weights:
         levels = np.array([np.interp(*each) for each in zip(index, self.knots, self.levels, strict=True)])
         return 1 / (levels * levels)
 
-    def of_equation(self, equation: int) -> "Weights":
-        """Of an oscillator."""
-        return Weights(None, self.knots[[equation]], self.levels[[equation]], self.gain)
-
     @classmethod
     def of_terms(
         cls, terms: Callable[[int], np.ndarray], support: np.ndarray, residuals: np.ndarray

@@ -13,9 +13,7 @@ UNSTEADY = 0.45  # an amplitude's spread over its mean; that of filtered noise i
 LARGEST = 0.7  # of a channel's own size
 STEPS = 8
 REFERENCE_STEPS = 40
-BALANCED = (
-    1e-3  # of the channels' spread: the most that is left of the sum of those with an average reference
-)
+BALANCED = 1e-3  # of the channels' spread: the most that an average reference leaves of their sum
 
 
 def leak_p_values(signals: np.ndarray, own: int) -> np.ndarray:
@@ -44,14 +42,10 @@ def leaks_into(signals: np.ndarray, own: int, is_suspect: np.ndarray) -> np.ndar
     """The multiples of the suspects without which its amplitude is steadiest; none, unless it is steady."""
     leaks, columns = np.zeros(signals.shape[1]), np.append(own, np.flatnonzero(is_suspect))
     signals, weights = signals[:, columns], np.eye(len(columns))[0]
-    for _ in range(STEPS if len(columns) > 1 else 0):
+    for _ in range(STEPS):
         weights = np.linalg.lstsq(_along(signals @ weights, signals), np.ones(len(signals)))[0]
     amplitude, shares = np.abs(signals @ weights), np.abs(weights) * np.linalg.norm(signals, axis=0)
-    if (
-        len(columns) > 1
-        and amplitude.std() < UNSTEADY * amplitude.mean()
-        and shares[1:].max() < LARGEST * shares[0]
-    ):
+    if amplitude.std() < UNSTEADY * amplitude.mean() and shares[1:].max() < LARGEST * shares[0]:
         leaks[columns[1:]] = -weights[1:] / weights[0]
     return leaks
 

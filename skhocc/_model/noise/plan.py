@@ -56,9 +56,8 @@ def plan_noise(
     equation = summing(runs, equation, window)
     level = np.abs(window.total.value[:, 0])
     changes = window.changes
-    if (
-        residuals.drift is not None and window.lag > 1 + residuals.step.is_inertial
-    ):  # over a step or two, Q is least at the true drift
+    # Over a step or two, Q is least at the true drift.
+    if residuals.drift is not None and window.lag > 1 + residuals.step.is_inertial:
         moved = _moved_by_drift(runs, residuals, window)
         # The drift's bias and the window's have one cause, and add up.
         biases = sum(np.abs(each).max(axis=0, initial=0) for each in (moved.alternatives, changes))

@@ -109,9 +109,8 @@ def _iterated(task: Task, model: DriftModel, solve: Callable[[Task], DriftModel]
 class _Slopes:
     """Each equation's, along each constant."""
 
-    pairs: list[
-        tuple[Program, Program, float]
-    ]  # the terms on both sides of each constant, and their distance
+    # The terms on both sides of each constant, and their distance.
+    pairs: list[tuple[Program, Program, float]]
     coef: np.ndarray
 
     def __call__(self, rows: np.ndarray) -> np.ndarray:

@@ -24,9 +24,8 @@ MOST_DIRECT_BYTES = 6e8  # of one copy of the matrices; a direct fit holds sever
 class Solved:
     equation: DriftEquation  # in the coordinates that it was summed in
     fit: Fit
-    summing: Callable[[DriftEquation, np.ndarray], np.ndarray] | None = (
-        None  # `moment_residuals`, if the rows are at hand
-    )
+    # `moment_residuals`, if the rows are at hand.
+    summing: Callable[[DriftEquation, np.ndarray], np.ndarray] | None = None
 
     def sums(self, coef: np.ndarray) -> np.ndarray:
         """Each block's, of correlator times the residuals of any coefficients."""
